@@ -1,0 +1,50 @@
+# libweft, and weft_internal: the same objects as an archive, so that tests reach what the library hides.
+set(WEFT_LAYERS core ops parallel strategy formats runtime api)
+list(TRANSFORM WEFT_LAYERS APPEND "/*.c" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+set(vector_sources ${sources})
+list(FILTER vector_sources INCLUDE REGEX "_simd\\.c$")
+list(FILTER sources EXCLUDE REGEX "_simd\\.c$")
+
+file(GLOB_RECURSE schemas CONFIGURE_DEPENDS formats/*.proto)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+foreach(schema ${schemas})
+    get_filename_component(folder ${schema} DIRECTORY)
+    get_filename_component(name ${schema} NAME_WE)
+    set(generated ${PROJECT_BINARY_DIR}/generated/${name}.pb-c)
+    add_custom_command(OUTPUT ${generated}.c ${generated}.h DEPENDS ${schema}
+                       COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${PROJECT_BINARY_DIR}/generated ${schema})
+    set_source_files_properties(${generated}.c PROPERTIES COMPILE_OPTIONS -w)
+    list(APPEND sources ${generated}.c)
+endforeach()
+
+add_library(weft_objects OBJECT ${sources})
+target_link_libraries(weft_objects PRIVATE weft_dependencies)
+set_source_files_properties(core/dtype.c PROPERTIES COMPILE_OPTIONS -O3) # Its loops are left to the vectoriser.
+set(WEFT_OBJECTS $<TARGET_OBJECTS:weft_objects>)
+
+function(weft_add_instruction_set name)
+    if(NOT vector_sources)
+        return()
+    endif()
+    add_library(weft_${name} OBJECT ${vector_sources})
+    target_link_libraries(weft_${name} PRIVATE weft_dependencies)
+    target_compile_definitions(weft_${name} PRIVATE INSTRUCTION_SET=${name})
+    target_compile_options(weft_${name} PRIVATE -ffp-contract=fast ${ARGN})
+    set(WEFT_OBJECTS ${WEFT_OBJECTS} $<TARGET_OBJECTS:weft_${name}> PARENT_SCOPE)
+endfunction()
+
+weft_add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    weft_add_instruction_set(avx2 -mavx2 -mfma -mtune=haswell)
+    weft_add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=icelake-server)
+endif()
+
+add_library(weft SHARED ${WEFT_OBJECTS})
+add_library(weft::weft ALIAS weft)
+target_link_libraries(weft PRIVATE weft_dependencies)
+target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>)
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+add_library(weft_internal STATIC EXCLUDE_FROM_ALL ${WEFT_OBJECTS})
+target_link_libraries(weft_internal PUBLIC weft_dependencies)

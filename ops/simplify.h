@@ -1,0 +1,11 @@
+/* Tidies a forward graph before it is differentiated. */
+#ifndef WEFT_OPS_SIMPLIFY_H
+#define WEFT_OPS_SIMPLIFY_H
+
+#include "core/graph.h"
+
+/* Returns a graph with the same variables, outputs and updates, in which composites that an exporter spelled
+ * out are composites again and dead nodes are gone. It never merges away a node whose origin is annotated. */
+Graph *graph_simplify(const Graph *graph);
+
+#endif

@@ -1,0 +1,44 @@
+/* What a user asks of a plan: the `parallel` section of a job, as plain data. */
+#ifndef WEFT_STRATEGY_PARALLELISM_H
+#define WEFT_STRATEGY_PARALLELISM_H
+
+#include "core/arena.h"
+#include "core/shape.h"
+
+typedef enum { MODE_AUTO_PARALLEL, MODE_SEMI_AUTO_PARALLEL, MODE_DATA_PARALLEL } Mode;
+
+/* The number of blocks for each dimension of each data input, of the nodes that the pattern matches. */
+typedef struct {
+    const char *pattern; /* A node's name or module path, or a glob of them. */
+    const char *place;   /* "file:line" */
+    LIST(Shape) inputs;
+} ShardAnnotation;
+
+typedef struct {
+    const char *name;
+    int64_t size;
+} MeshAxis;
+
+typedef LIST(const char *) MeshAxisNames;
+
+/* The mesh axes, most significant first, that cut each dimension of the tensors that the pattern matches. */
+typedef struct {
+    const char *pattern;
+    const char *place;
+    int rank;
+    MeshAxisNames dims[MAX_RANK];
+} LayoutAnnotation;
+
+enum { ZERO_UNSET = -1 };
+
+typedef struct {
+    Mode mode;
+    int64_t memory; /* A rank's limit in bytes, or 0 for none. */
+    int zero;       /* 0 to 3, or ZERO_UNSET: which of optimizer state, gradients and weights are spread. */
+    LIST(ShardAnnotation) shards;
+    LIST(MeshAxis) mesh; /* The last axis varies fastest with the rank. */
+    const char *mesh_place;
+    LIST(LayoutAnnotation) layouts;
+} Parallelism;
+
+#endif

@@ -1,0 +1,34 @@
+/* From a step's graph to its sharded graph: annotations, propagation or search, and the partitioner. */
+#ifndef WEFT_STRATEGY_PLAN_H
+#define WEFT_STRATEGY_PLAN_H
+
+#include "parallel/sharded.h"
+#include "strategy/cluster.h"
+#include "strategy/parallelism.h"
+
+typedef struct Strategy Strategy;
+
+typedef struct Plan {
+    const Graph *graph;
+    const Parallelism *parallelism;
+    Cluster cluster;
+    const Strategy *strategy;
+    Sharded *sharded;
+} Plan;
+
+typedef struct {
+    const Graph *graph; /* The whole step: forward, gradients and updates. */
+    const Parallelism *parallelism;
+    Cluster cluster;
+    /* NULL, or the plan of another graph of the same model, such as training's for evaluation. Parameters and
+     * buffers then keep their layouts, by name, and an annotation may match nothing. */
+    const Plan *companion;
+} PlanRequest;
+
+/* Sets Origin.annotated. Call it on the forward graph, before any transform. */
+void plan_mark_annotated(const Graph *graph, const Parallelism *parallelism);
+
+/* The same request gives the same plan in every process. The plan lives in the graph's arena. */
+Plan *plan_create(const PlanRequest *request, Error *error);
+
+#endif

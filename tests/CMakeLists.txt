@@ -1,0 +1,51 @@
+pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(weft_test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
+target_link_libraries(weft_test_support PUBLIC weft_internal PkgConfig::CUNIT)
+target_compile_definitions(weft_test_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
+                                                    BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+
+# `cmake --build build --target tests` builds them all.
+add_custom_target(tests)
+set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+                LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
+
+# One program for each folder. Those in unit/ and command/ run once for each file, whose name is their suite's.
+foreach(kind unit command ranks)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${kind}/*.c)
+    if(NOT sources)
+        continue()
+    endif()
+    add_executable(${kind}_tests EXCLUDE_FROM_ALL ${sources})
+    target_link_libraries(${kind}_tests PRIVATE weft_test_support)
+    add_dependencies(tests ${kind}_tests)
+    if(kind STREQUAL ranks)
+        foreach(count 1 2 3 4 6 12)
+            add_test(NAME ranks.${count} COMMAND ${MPIEXEC_EXECUTABLE} -np ${count} $<TARGET_FILE:ranks_tests>)
+            set_tests_properties(ranks.${count} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 400)
+        endforeach()
+        continue()
+    endif()
+    list(FILTER sources INCLUDE REGEX "_test\\.c$")
+    foreach(source ${sources})
+        get_filename_component(suite ${source} NAME_WE)
+        string(REGEX REPLACE "_test$" "" suite ${suite})
+        add_test(NAME ${kind}.${suite} COMMAND ${kind}_tests "${suite}.*")
+        set_tests_properties(${kind}.${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 400)
+    endforeach()
+endforeach()
+if(TARGET command_tests)
+    add_dependencies(command_tests weft_command)
+endif()
+
+# One program for each file.
+add_custom_target(benchmarks)
+file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.c)
+foreach(source ${benchmark_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} EXCLUDE_FROM_ALL ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    target_link_libraries(${name} PRIVATE weft_test_support)
+    add_dependencies(benchmarks ${name})
+endforeach()
