@@ -1,0 +1,284 @@
+#include "ops/kernels/contract.h"
+
+#include "core/integer.h"
+#include "ops/kernels/gemm_blas.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+enum { LEFT, RIGHT, RESULT, TENSOR_COUNT };
+
+enum {
+    THREAD_WORK = 1 << 18, /* The multiplications that repay waking a thread. */
+    CUT_MULTIPLE = 16,     /* Threads cut a result at whole cache lines. */
+};
+
+typedef enum { LOOP_BATCH, LOOP_ROWS, LOOP_COLUMNS, LOOP_DEPTH } LoopKind;
+
+typedef struct {
+    LoopKind kind;
+    int64_t extent;
+    int64_t strides[TENSOR_COUNT];
+} Loop;
+
+/* The innermost loop comes first. */
+typedef struct {
+    int count;
+    Loop loops[MAX_FACTORS];
+} Nest;
+
+/* For each point of `outer`, the result's matrix is the sum of one product for each point of `summed`. */
+typedef struct {
+    Gemm gemm; /* Without data. */
+    Nest outer;
+    Nest summed;
+    int threads;
+    int64_t pieces; /* Into how many each product is cut, to keep the threads busy. */
+} Schedule;
+
+static LoopKind kind_of(const Rule *rule, int factor) {
+    if (mapping_axis(&rule->results[0], factor) < 0) {
+        return LOOP_DEPTH;
+    }
+    if (mapping_axis(&rule->operands[RIGHT], factor) < 0) {
+        return LOOP_ROWS;
+    }
+    return mapping_axis(&rule->operands[LEFT], factor) < 0 ? LOOP_COLUMNS : LOOP_BATCH;
+}
+
+static Loop loop_of(const Call *call, int factor) {
+    const Rule *rule = call->node->rule;
+    Loop loop = {.kind = kind_of(rule, factor), .extent = 1};
+    for (int index = 0; index < TENSOR_COUNT; index++) {
+        const Tensor *tensor = index == RESULT ? &call->results[0] : &call->operands[index];
+        int axis = mapping_axis(index == RESULT ? &rule->results[0] : &rule->operands[index], factor);
+        if (axis >= 0) {
+            loop.extent = tensor->shape.dims[axis];
+            loop.strides[index] = tensor->strides[axis];
+        }
+    }
+    return loop;
+}
+
+static int64_t loop_reach(const Loop *loop) {
+    return llabs(loop->strides[LEFT]) + llabs(loop->strides[RIGHT]) + llabs(loop->strides[RESULT]);
+}
+
+static bool continues(const Loop *inner, const Loop *outer) {
+    bool same = inner->kind == outer->kind;
+    for (int index = 0; index < TENSOR_COUNT; index++) {
+        same = same && outer->strides[index] == inner->strides[index] * inner->extent;
+    }
+    return same;
+}
+
+static void nest_remove(Nest *nest, int place) {
+    nest->count--;
+    for (; place < nest->count; place++) {
+        nest->loops[place] = nest->loops[place + 1];
+    }
+}
+
+/* The call's loops from the narrowest strides to the widest, merged where one continues another. */
+static Nest nest_of(const Call *call) {
+    Nest nest = {0};
+    for (int factor = 0; factor < call->node->rule->factor_count; factor++) {
+        Loop loop = loop_of(call, factor);
+        if (loop.extent == 1) {
+            continue;
+        }
+        int place = nest.count++;
+        for (; place > 0 && loop_reach(&nest.loops[place - 1]) > loop_reach(&loop); place--) {
+            nest.loops[place] = nest.loops[place - 1];
+        }
+        nest.loops[place] = loop;
+    }
+    for (int inner = 0; inner < nest.count; inner++) {
+        for (int outer = inner + 1; outer < nest.count; outer++) {
+            if (continues(&nest.loops[inner], &nest.loops[outer])) {
+                nest.loops[inner].extent *= nest.loops[outer].extent;
+                nest_remove(&nest, outer--);
+            }
+        }
+    }
+    return nest;
+}
+
+/* How well a loop serves as a side of the matrices: long ones do, and those along which memory is contiguous.
+ */
+static int64_t loop_merit(const Loop *loop) {
+    bool contiguous = loop->strides[LEFT] == 1 || loop->strides[RIGHT] == 1 || loop->strides[RESULT] == 1;
+    return loop->extent * (contiguous ? CUT_MULTIPLE : 1);
+}
+
+static Loop take_best(Nest *nest, LoopKind kind) {
+    int best = -1;
+    for (int place = 0; place < nest->count; place++) {
+        const Loop *loop = &nest->loops[place];
+        if (loop->kind == kind && (best < 0 || loop_merit(loop) > loop_merit(&nest->loops[best]))) {
+            best = place;
+        }
+    }
+    if (best < 0) {
+        return (Loop){.kind = kind, .extent = 1};
+    }
+    Loop loop = nest->loops[best];
+    nest_remove(nest, best);
+    return loop;
+}
+
+static int64_t nest_points(const Nest *nest) {
+    int64_t points = 1;
+    for (int place = 0; place < nest->count; place++) {
+        points *= nest->loops[place].extent;
+    }
+    return points;
+}
+
+static Schedule schedule_of(const Call *call) {
+    Nest nest = nest_of(call);
+    Loop rows = take_best(&nest, LOOP_ROWS);
+    Loop columns = take_best(&nest, LOOP_COLUMNS);
+    Loop depth = take_best(&nest, LOOP_DEPTH);
+    Schedule schedule = {.gemm = {.rows = rows.extent,
+                                  .columns = columns.extent,
+                                  .depth = depth.extent,
+                                  .left = {NULL, rows.strides[LEFT], depth.strides[LEFT]},
+                                  .right = {NULL, depth.strides[RIGHT], columns.strides[RIGHT]},
+                                  .result = {NULL, rows.strides[RESULT], columns.strides[RESULT]}}};
+    for (int place = 0; place < nest.count; place++) {
+        Nest *home = nest.loops[place].kind == LOOP_DEPTH ? &schedule.summed : &schedule.outer;
+        home->loops[home->count++] = nest.loops[place];
+    }
+    double work =
+        (double)shape_count(&call->results[0].shape) * (double)(depth.extent * nest_points(&schedule.summed));
+    schedule.threads = work / THREAD_WORK < call->threads ? (int)(work / THREAD_WORK) : call->threads;
+    schedule.threads = (int)larger(schedule.threads, 1);
+    int64_t products = nest_points(&schedule.outer);
+    bool plenty = products >= 8 * schedule.threads; /* Then whole products leave little imbalance. */
+    schedule.pieces = plenty ? 1 : schedule.threads / greatest_common_divisor(products, schedule.threads);
+    return schedule;
+}
+
+static void add_offsets(const Nest *nest, int64_t point, int64_t *offsets) {
+    for (int place = 0; place < nest->count; place++) {
+        const Loop *loop = &nest->loops[place];
+        int64_t position = place + 1 < nest->count ? point % loop->extent : point;
+        point = place + 1 < nest->count ? point / loop->extent : 0;
+        for (int index = 0; index < TENSOR_COUNT; index++) {
+            offsets[index] += position * loop->strides[index];
+        }
+    }
+}
+
+static Interval cut(int64_t extent, int64_t pieces, int64_t piece) {
+    int64_t lines = ceil_divide(extent, CUT_MULTIPLE);
+    return (Interval){smaller(block_start(lines, pieces, piece) * CUT_MULTIPLE, extent),
+                      smaller(block_start(lines, pieces, piece + 1) * CUT_MULTIPLE, extent)};
+}
+
+/* Narrows a product to one of a grid of pieces that are as square as can be, so that each reads the least. */
+static void narrow(Gemm *gemm, int64_t pieces, int64_t piece, int64_t *offsets) {
+    int64_t down = 1;
+    for (int64_t tried = 2; tried <= pieces; tried++) {
+        if (pieces % tried == 0 && gemm->rows / tried + gemm->columns * tried / pieces <=
+                                       gemm->rows / down + gemm->columns * down / pieces) {
+            down = tried;
+        }
+    }
+    Interval rows = cut(gemm->rows, down, piece % down);
+    Interval columns = cut(gemm->columns, pieces / down, piece / down);
+    offsets[LEFT] += rows.start * gemm->left.row_stride;
+    offsets[RIGHT] += columns.start * gemm->right.column_stride;
+    offsets[RESULT] += rows.start * gemm->result.row_stride + columns.start * gemm->result.column_stride;
+    gemm->rows = rows.end - rows.start;
+    gemm->columns = columns.end - columns.start;
+}
+
+static float *element(const Tensor *tensor, int64_t offset) {
+    return tensor->dtype == DTYPE_F32 ? (float *)tensor->data + offset
+                                      : (void *)((double *)tensor->data + offset);
+}
+
+static void run_task(const Call *call, const Schedule *schedule, int64_t task, void *scratch) {
+    Gemm gemm = schedule->gemm;
+    int64_t start[TENSOR_COUNT] = {0};
+    if (schedule->pieces > 1) {
+        narrow(&gemm, schedule->pieces, task % schedule->pieces, start);
+        task /= schedule->pieces;
+    }
+    add_offsets(&schedule->outer, task, start);
+    int64_t terms = gemm.rows && gemm.columns ? nest_points(&schedule->summed) : 0;
+    for (int64_t term = 0; term < terms; term++) {
+        int64_t offsets[TENSOR_COUNT] = {start[LEFT], start[RIGHT], start[RESULT]};
+        add_offsets(&schedule->summed, term, offsets);
+        gemm.left.data = element(&call->operands[LEFT], offsets[LEFT]);
+        gemm.right.data = element(&call->operands[RIGHT], offsets[RIGHT]);
+        gemm.result.data = element(&call->results[0], offsets[RESULT]);
+        gemm.accumulate = term > 0;
+        if (call->results[0].dtype == DTYPE_F32) {
+            gemm_run(&gemm, scratch);
+        } else {
+            blas_run(&gemm, DTYPE_F64);
+        }
+    }
+}
+
+static bool is_empty(const Call *call) {
+    return shape_count(&call->operands[LEFT].shape) == 0 || shape_count(&call->operands[RIGHT].shape) == 0;
+}
+
+static void run(const Call *call) {
+    if (is_empty(call)) {
+        tensor_fill(&call->results[0], 0);
+        return;
+    }
+    Schedule schedule = schedule_of(call);
+    int64_t tasks = nest_points(&schedule.outer) * schedule.pieces;
+#pragma omp parallel for schedule(static) num_threads(schedule.threads) if (schedule.threads > 1)
+    for (int64_t task = 0; task < tasks; task++) {
+        run_task(call, &schedule, task,
+                 (char *)call->scratch + (int64_t)omp_get_thread_num() * GEMM_SCRATCH_BYTES);
+    }
+}
+
+static int64_t scratch_bytes(const Call *call) {
+    DType dtype = call->results[0].dtype;
+    if (dtype != DTYPE_F32 && dtype != DTYPE_F64) {
+        return -1;
+    }
+    if (is_empty(call)) {
+        return 0;
+    }
+    Schedule schedule = schedule_of(call);
+    if (dtype == DTYPE_F64 && !blas_accepts(&schedule.gemm)) {
+        return -1;
+    }
+    return (int64_t)schedule.threads * GEMM_SCRATCH_BYTES;
+}
+
+/* Row-major serves, unless it interleaves the kinds of loop or has a batch innermost. */
+static bool result_order(const Call *call, int result, int *order) {
+    const Rule *rule = call->node->rule;
+    const Shape *shape = &call->results[result].shape;
+    int ranks[MAX_RANK]; /* 0 for a batch, 2 for the side that row-major has innermost, and 1 for the other.
+                          */
+    LoopKind innermost = LOOP_BATCH;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        int factor = rule->results[result].factors[axis];
+        LoopKind kind = factor == NO_FACTOR ? LOOP_BATCH : kind_of(rule, factor);
+        innermost = innermost == LOOP_BATCH ? kind : innermost;
+        ranks[axis] = kind == LOOP_BATCH ? 0 : 1 + (kind == innermost);
+    }
+    int count = 0;
+    for (int rank = 0; rank <= 2; rank++) {
+        for (int axis = 0; axis < shape->rank; axis++) {
+            if (ranks[axis] == rank) {
+                order[count++] = axis;
+            }
+        }
+    }
+    return true;
+}
+
+const FastKernel contract_fast = {.result_order = result_order, .scratch_bytes = scratch_bytes, .run = run};
