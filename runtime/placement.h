@@ -1,0 +1,24 @@
+/* Putting ranks and their threads on cores, and finding what memory a rank may count on. */
+#ifndef WEFT_RUNTIME_PLACEMENT_H
+#define WEFT_RUNTIME_PLACEMENT_H
+
+#include "runtime/transport.h"
+#include "strategy/cluster.h"
+
+typedef struct {
+    Cluster cluster;      /* The same on every rank, and so are the next two. */
+    int64_t memory_bytes; /* The smallest share of a node's memory that a rank has, within cgroup limits. */
+    bool crowded;         /* Some node has more threads than processors, so waiting must yield. */
+    const char *cpus;     /* This rank's processors, such as "0-3". NULL in a preview. */
+} Placement;
+
+/* Collective. Binds this process and its OpenMP threads, sets OpenMP's thread count, and keeps OpenBLAS to
+ * the thread that calls it. `threads` is a rank's count, or 0 for OMP_NUM_THREADS or else the rank's cores.
+ */
+bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error);
+
+/* What `ranks` ranks would get on machines like this one, without MPI and without binding anything. Ranks
+ * beyond this machine's cores are taken to be on further nodes. */
+bool placement_preview(int ranks, int threads, Placement *placement, Error *error);
+
+#endif
