@@ -7,6 +7,7 @@
 #include "formats/file.h"
 
 enum { SAFETENSORS_MAX_HEADER = 100000000 }; /* The format's own limit, in bytes. */
+#define SAFETENSORS_NOTES_KEY "__metadata__"
 
 typedef struct {
     const char *name;
@@ -48,6 +49,9 @@ const char *safetensors_note(const Safetensors *contents, const char *key);
 Safetensors *safetensors_begin(Arena *arena);
 void safetensors_add(Safetensors *contents, const char *name, DType dtype, Shape shape);
 void safetensors_add_note(Safetensors *contents, const char *key, const char *value);
+
+/* Makes the entries findable by name, as opening and laying out both do. */
+bool safetensors_index(Safetensors *contents, Error *error);
 
 /* Settles the header and the offsets. Refuses a name that repeats or is not UTF-8. */
 bool safetensors_lay_out(Safetensors *contents, Error *error);
