@@ -18,6 +18,15 @@ enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_V
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
+/* Calls function(arguments..., rows) with `rows`, from 1 to TILE_ROWS, as a constant. */
+#define WITH_CONSTANT_ROWS(rows, function, ...) \
+    ((rows) == 6   ? function(__VA_ARGS__, 6)   \
+     : (rows) == 5 ? function(__VA_ARGS__, 5)   \
+     : (rows) == 4 ? function(__VA_ARGS__, 4)   \
+     : (rows) == 3 ? function(__VA_ARGS__, 3)   \
+     : (rows) == 2 ? function(__VA_ARGS__, 2)   \
+                   : function(__VA_ARGS__, 1))
+
 typedef struct {
     Vector sums[TILE_ROWS][TILE_VECTORS];
 } Tile;
@@ -37,12 +46,29 @@ ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, const float *col
     }
 }
 
+/* Spelled out, since GCC does not reliably unroll a loop around other loops. */
+ALWAYS_INLINE void tile_four_steps(Tile *tile, int rows, int vectors, Matrix left, Matrix right) {
+    tile_step(tile, rows, vectors, matrix_from(left, 0, 0).data, left.row_stride,
+              matrix_from(right, 0, 0).data);
+    tile_step(tile, rows, vectors, matrix_from(left, 0, 1).data, left.row_stride,
+              matrix_from(right, 1, 0).data);
+    tile_step(tile, rows, vectors, matrix_from(left, 0, 2).data, left.row_stride,
+              matrix_from(right, 2, 0).data);
+    tile_step(tile, rows, vectors, matrix_from(left, 0, 3).data, left.row_stride,
+              matrix_from(right, 3, 0).data);
+}
+
 /* Adds left [rows, depth] times right [depth, vectors * LANES], whose column stride is taken to be 1. */
 ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Matrix left, Matrix right,
                                  int64_t depth) {
-    _Pragma("GCC unroll 4") for (int64_t step = 0; step < depth; step++) {
-        tile_step(tile, rows, vectors, left.data + step * left.column_stride, left.row_stride,
-                  right.data + step * right.row_stride);
+    for (; depth >= 4; depth -= 4) {
+        tile_four_steps(tile, rows, vectors, left, right);
+        left = matrix_from(left, 0, 4);
+        right = matrix_from(right, 4, 0);
+    }
+    for (int64_t step = 0; step < depth; step++) {
+        tile_step(tile, rows, vectors, matrix_from(left, 0, step).data, left.row_stride,
+                  matrix_from(right, step, 0).data);
     }
 }
 
