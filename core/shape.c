@@ -34,6 +34,16 @@ bool shape_equal(const Shape *a, const Shape *b) {
     return equal;
 }
 
+Shape shape_without(const Shape *shape, int dropped) {
+    Shape rest = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (axis != dropped) {
+            rest.dims[rest.rank++] = shape->dims[axis];
+        }
+    }
+    return rest;
+}
+
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *both) {
     const Shape *shorter = a->rank < b->rank ? a : b;
     Shape result = a->rank < b->rank ? *b : *a;

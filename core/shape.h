@@ -38,6 +38,9 @@ bool shape_is_valid(const Shape *shape);
 int64_t shape_count(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
 
+/* The other dimensions, in their order. */
+Shape shape_without(const Shape *shape, int dropped);
+
 /* NumPy's broadcasting. False if the shapes do not fit. */
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *both);
 

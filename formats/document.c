@@ -379,3 +379,7 @@ bool document_set(Arena *arena, Entry *root, const char *assignment, Error *erro
     entry->place = SET_PLACE;
     return true;
 }
+
+bool entry_is_override(const Entry *entry) {
+    return !strcmp(entry->place, SET_PLACE);
+}

@@ -33,6 +33,9 @@ Entry *document_parse(Arena *arena, const char *name, const char *text, Error *e
  * item, and a key with dots in it stands in double quotes. */
 bool document_set(Arena *arena, Entry *root, const char *assignment, Error *error);
 
+/* Whether document_set gave the entry its value. */
+bool entry_is_override(const Entry *entry);
+
 /* NULL if `map` is NULL, is no map, lacks the key or has null there. It looks through the keys in turn. */
 const Entry *entry_find(const Entry *map, const char *key);
 

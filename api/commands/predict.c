@@ -1,0 +1,106 @@
+/* weft_job_predict: the model's outputs for any number of samples, a batch at a time. */
+#include "api/step.h"
+#include "core/integer.h"
+#include "runtime/results.h"
+
+#include <inttypes.h>
+
+enum { DEFAULT_BATCH = 64 }; /* Enough for matrix products to run near their peak. */
+
+/* The first input has the samples, and so has any other whose first dimension the model declares alike. */
+static bool open_samples(Session *session, Step *step) {
+    const ModelInput *leader = NULL;
+    for (int i = 0; i < model_input_count(session->model); i++) {
+        const ModelInput *input = model_input(session->model, i);
+        const Tensor *tensor = session_require_given(session, input->name);
+        if (!tensor) {
+            return false;
+        }
+        leader = !leader && input->shape.rank ? input : leader;
+        if (leader && input->shape.rank && input->shape.dims[0] == leader->shape.dims[0]) {
+            Samples *samples = samples_of_tensor(session->arena, input->name, tensor, session->error);
+            if (!samples) {
+                return false;
+            }
+            samples->place = session->given->path;
+            LIST_PUSH(session->arena, &step->dataset, samples);
+        }
+    }
+    if (leader) {
+        int64_t batch = session_batch(session);
+        int64_t count = larger(1, step->dataset.items[0]->count);
+        step->batch = leader->shape.dims[0] < 0 ? smaller(count, batch ? batch : DEFAULT_BATCH) : batch;
+    }
+    return true;
+}
+
+/* An output has some rows for each sample, unless one batch is all there is. */
+static Safetensors *describe_outputs(Session *session, const Step *step) {
+    const Feed *feed = &step->runner.feed;
+    Safetensors *contents = safetensors_begin(session->arena);
+    for (int i = 0; i < step->graph->outputs.count; i++) {
+        const Output *output = &step->graph->outputs.items[i];
+        Shape shape = output->value->shape;
+        bool by_sample = shape.rank && shape.dims[0] % feed->batch == 0;
+        if (by_sample &&
+            __builtin_mul_overflow(shape.dims[0] / feed->batch, feed->sample_count, &shape.dims[0])) {
+            shape.dims[0] = -1;
+        }
+        if ((!by_sample && feed->sample_count != feed->batch) || !shape_is_valid(&shape)) {
+            error_set(session->error, STATUS_BAD_INPUT,
+                      "%s: the output '%s' has the shape %s for a batch of %" PRId64
+                      ", so it cannot be put together for %" PRId64 " samples",
+                      session->given->path, output->name, shape_text(&output->value->shape).text, feed->batch,
+                      feed->sample_count);
+            return NULL;
+        }
+        safetensors_add(contents, output->name, output->value->dtype, shape);
+    }
+    return contents;
+}
+
+static void write_batches(Session *session, Runner *runner, Results *results) {
+    for (int64_t step = 0; step < feed_pass_steps(&runner->feed); step++) {
+        if (!runner_run(runner, step, NULL, 0, session->error)) {
+            return;
+        }
+        for (int i = 0; i < executor_output_count(runner->executor); i++) {
+            const Block *block = executor_output(runner->executor, i);
+            if (block->shape.rank) {
+                results_write_rows(results, block->name, block, step * block->shape.dims[0], session->error);
+            } else {
+                results_write(results, block->name, block, session->error);
+            }
+        }
+    }
+    results_commit(results, session->error);
+}
+
+static void predict(Session *session, void *context) {
+    const FilePair *files = context;
+    Step step = {.kind = STEP_PREDICT};
+    int64_t count = 1;
+    session->given = safetensors_open(session->arena, files->inputs, session->error);
+    if (session->given && open_samples(session, &step) && steps_plan(session, &step, 1) &&
+        step.dataset.count) {
+        session_load_data(session, &step.dataset, &count);
+    }
+    Store *store = steps_start(session, &step, 1);
+    if (!store) {
+        return;
+    }
+    step.runner.feed.order = FEED_ONCE;
+    step.runner.feed.sample_count = count;
+    step.runner.feed.batch = larger(1, step.batch);
+    Safetensors *contents = store_initialize(store, session->error) ? describe_outputs(session, &step) : NULL;
+    Results *results = session_agree(session) ? results_open(session->arena, session->transport, contents,
+                                                             files->out, session->error)
+                                              : NULL;
+    if (results) {
+        write_batches(session, &step.runner, results);
+    }
+}
+
+WeftStatus weft_job_predict(const WeftJob *job, WeftWorld *world, const char *inputs, const char *out) {
+    return session_run(job, world, predict, &(FilePair){.inputs = inputs, .out = out});
+}

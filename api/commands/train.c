@@ -1,0 +1,175 @@
+/* weft_job_train: from a job to its metrics and trained model. */
+#include "api/commands/run_folder.h"
+#include "api/step.h"
+#include "runtime/results.h"
+
+#include <math.h>
+
+typedef struct {
+    WeftObserver *observer;
+    void *context;
+    Step steps[2]; /* Training's, then perhaps evaluation's. */
+    int step_count;
+    int64_t sample_counts[2];
+    Store *store;
+    RunFolder *folder; /* On rank 0. */
+    WeftRun run;
+} Training;
+
+static WeftEvent event_of_kind(const Training *training, WeftEventKind kind, int64_t step) {
+    return (WeftEvent){.kind = kind,
+                       .run = &training->run,
+                       .step = step,
+                       .loss = NAN,
+                       .accuracy = NAN,
+                       .area_under_curve = NAN};
+}
+
+static void announce(const Training *training, WeftEvent event) {
+    if (training->observer) {
+        training->observer(&event, training->context);
+    }
+}
+
+static void record_milestone(const Milestone *milestone, void *context, Error *error) {
+    const Training *training = context;
+    const Evaluation *evaluation = milestone->evaluation;
+    if (training->folder) {
+        run_folder_log(training->folder, milestone, error);
+    }
+    WeftEvent event =
+        event_of_kind(training, evaluation ? WEFT_EVENT_EVALUATION : WEFT_EVENT_STEP, milestone->step);
+    event.seconds = milestone->seconds;
+    event.loss = evaluation ? evaluation->loss : milestone->loss;
+    if (evaluation) {
+        event.accuracy = evaluation->accuracy;
+        event.area_under_curve = evaluation->area_under_curve;
+    }
+    announce(training, event);
+}
+
+/* Local. */
+static bool prepare(Session *session, Training *training) {
+    const Entry *root = session->job->root;
+    const Entry *data = entry_require(root, "data", session->error);
+    if (!data || !entry_require(data, "train", session->error) ||
+        !entry_require(root, "optimizer", session->error) ||
+        !steps_plan_training(session, training->steps, &training->step_count)) {
+        return false;
+    }
+    for (int i = 0; i < training->step_count; i++) {
+        const Dataset *dataset = &training->steps[i].dataset;
+        if (!session_load_data(session, dataset, &training->sample_counts[i]) ||
+            !session_check_labels(session, dataset)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static WeftRun describe_run(const Session *session, const Training *training) {
+    const JobTraining *recipe = &session->job->training;
+    const Step *step = &training->steps[0];
+    double epoch_steps = ceil(recipe->epochs * (double)training->sample_counts[0] / (double)step->batch);
+    return (WeftRun){
+        .ranks = session->placement.cluster.ranks,
+        .threads = session->placement.cluster.threads,
+        .steps = recipe->steps ? recipe->steps : (int64_t)fmin(epoch_steps, (double)MAX_STEPS),
+        .batch = step->batch,
+        .samples = training->sample_counts[0],
+        .trainable_tensors = step->imported.trainable_tensors,
+        .trainable_elements = step->imported.trainable_elements,
+        .frozen_tensors = step->imported.frozen_tensors,
+        .frozen_elements = step->imported.frozen_elements,
+        .loaded_tensors = step->imported.replaced,
+        .dropouts = step->imported.dropouts,
+        .output = recipe->output,
+        .repeats_run = training->folder && training->folder->had_results,
+    };
+}
+
+/* Takes the folder and fills the store, and tells how many steps the store has behind it. */
+static bool restore(Session *session, Training *training, int64_t *done) {
+    *done = 0;
+    store_initialize(training->store, session->error);
+    if (session_agree(session) && transport_rank(session->transport) == 0) {
+        training->folder = run_folder_claim(session->arena, session->job, session->error);
+    }
+    return session_agree(session);
+}
+
+static bool run_steps(Session *session, Training *training, int64_t done) {
+    Job *job = session->job;
+    Step *steps = training->steps;
+    for (int i = 0; i < training->step_count; i++) {
+        steps[i].runner.feed.order = i ? FEED_ONCE : job->training.shuffle ? FEED_SHUFFLED : FEED_IN_ORDER;
+        steps[i].runner.feed.sample_count = training->sample_counts[i];
+    }
+    if (!job->optimizer.schedule.steps) {
+        job->optimizer.schedule.steps = training->run.steps;
+    }
+    TrainingLoop loop = {.trainer = &steps[0].runner,
+                         .evaluator = training->step_count > 1 ? &steps[1].runner : NULL,
+                         .optimizer = &job->optimizer,
+                         .coefficients = steps[0].coefficients,
+                         .done = done,
+                         .steps = training->run.steps,
+                         .evaluate_every = job->training.eval_every,
+                         .observe = record_milestone,
+                         .context = training};
+    return training_loop_run(&loop, session->error);
+}
+
+/* A tied weight is there under each of its names, as load_state_dict expects. */
+static bool save_weights(Session *session, const Training *training, const char *path) {
+    const Imported *imported = &training->steps[0].imported;
+    LIST(Block) blocks = {0};
+    for (int i = 0; i < store_count(training->store); i++) {
+        const Block *block = store_block(training->store, i);
+        if (block->variable->role != ROLE_OPTIMIZER) {
+            LIST_PUSH(session->arena, &blocks, *block);
+        }
+    }
+    for (int i = 0; i < imported->aliases.count; i++) {
+        const Block *block = store_find(training->store, imported->aliases.items[i].name);
+        if (block) {
+            LIST_PUSH(session->arena, &blocks, *block);
+            blocks.items[blocks.count - 1].name = imported->aliases.items[i].alias;
+        }
+    }
+    return results_save(session->transport, blocks.items, blocks.count, path, session->error);
+}
+
+static bool save_model(Session *session, const Training *training) {
+    const char *path = run_folder_path(session->arena, session->job, WEIGHTS_FILE);
+    if (!save_weights(session, training, path)) {
+        return false;
+    }
+    if (training->folder && !model_is_inline(session->model)) {
+        Session trained = {.weights = safetensors_open(session->arena, path, session->error)};
+        if (trained.weights) {
+            model_save(session->model, run_folder_path(session->arena, session->job, MODEL_FILE),
+                       session_find_weight, &trained, session->error);
+        }
+    }
+    return session_agree(session);
+}
+
+static void train(Session *session, void *context) {
+    Training *training = context;
+    int64_t done = 0;
+    prepare(session, training);
+    training->store = steps_start(session, training->steps, training->step_count);
+    if (!training->store || !restore(session, training, &done)) {
+        return;
+    }
+    training->run = describe_run(session, training);
+    announce(training, event_of_kind(training, WEFT_EVENT_START, done));
+    if (run_steps(session, training, done) && save_model(session, training)) {
+        announce(training, event_of_kind(training, WEFT_EVENT_END, training->run.steps));
+    }
+}
+
+WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer, void *context) {
+    return session_run(job, world, train, &(Training){.observer = observer, .context = context});
+}

@@ -1,0 +1,24 @@
+/* What stands behind the public handles and statuses. */
+#ifndef WEFT_API_HANDLES_H
+#define WEFT_API_HANDLES_H
+
+#include "formats/document.h"
+#include "runtime/transport.h"
+#include "weft/weft.h"
+
+struct WeftWorld {
+    Transport *transport;
+};
+
+struct WeftJob {
+    Arena arena;
+    const char *path; /* NULL for a job from text. */
+    Entry *root;
+};
+
+/* A public function starts with the first, which clears and gives this thread's error, and returns the
+ * second. */
+Error *call_begin(void);
+WeftStatus call_status(void);
+
+#endif

@@ -1,0 +1,10 @@
+/* Weft: training across MPI ranks, where a strategy changes speed and memory, never the result. */
+#ifndef WEFT_WEFT_H
+#define WEFT_WEFT_H
+
+#include "weft/job.h"
+#include "weft/status.h"
+#include "weft/train.h"
+#include "weft/world.h"
+
+#endif

@@ -1,0 +1,31 @@
+/* The ranks that work together. Every rank makes the calls that take a world, in the same order, but for
+ * weft_world_rank and weft_world_size. Such a call fails on all ranks, with one message, or on none. */
+#ifndef WEFT_WORLD_H
+#define WEFT_WORLD_H
+
+#include "weft/status.h"
+
+#include <stdbool.h>
+
+typedef struct WeftWorld WeftWorld;
+
+/* Whether mpirun or srun started this process. */
+WEFT_API bool weft_under_launcher(void);
+
+/* The launcher's ranks, starting MPI if nobody has, or this process alone. A failure leaves NULL. */
+WEFT_API WeftStatus weft_world_create(WeftWorld **world);
+
+/* The caller's own ranks. `communicator` points to an MPI_Comm, which is duplicated. */
+WEFT_API WeftStatus weft_world_create_on(const void *communicator, WeftWorld **world);
+
+/* Finalises MPI only if this world started it. NULL is fine. */
+WEFT_API void weft_world_destroy(WeftWorld *world);
+
+WEFT_API int weft_world_rank(const WeftWorld *world);
+WEFT_API int weft_world_size(const WeftWorld *world);
+
+/* Takes the status of this rank's last call, and gives all ranks the status and message of the first rank
+ * that failed. Use it after a call that takes no world, so that no rank goes on alone. */
+WEFT_API WeftStatus weft_world_agree(WeftWorld *world, WeftStatus status);
+
+#endif

@@ -1,0 +1,102 @@
+/* Plans steps, and makes them ready to run. */
+#include "api/step.h"
+
+#include "ops/build.h"
+
+#include <string.h>
+
+bool steps_plan(Session *session, Step *steps, int count) {
+    for (int i = 0; i < count; i++) {
+        if (!step_build(session, &steps[i])) {
+            return false;
+        }
+        PlanRequest request = {.graph = steps[i].graph,
+                               .parallelism = &session->job->parallelism,
+                               .cluster = session->placement.cluster,
+                               .companion = i ? steps[0].plan : NULL};
+        steps[i].plan = plan_create(&request, session->error);
+        if (!steps[i].plan) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool steps_plan_training(Session *session, Step steps[2], int *count) {
+    const Job *job = session->job;
+    const Entry *sources[] = {job->training_data, job->evaluation_data};
+    int64_t batch = session_batch(session);
+    if (!entry_require(job->root, "loss", session->error)) {
+        return false;
+    }
+    *count = job->evaluation_data ? 2 : 1;
+    for (int i = 0; i < *count; i++) {
+        steps[i] =
+            (Step){.kind = i ? STEP_EVALUATE : STEP_TRAIN, .batch = sources[i] ? batch : job->training.batch};
+        if (sources[i] && !batch) {
+            return entry_refuse(job->root, session->error,
+                                "the model does not fix its batch size, so give `train.batch`");
+        }
+        if (sources[i] && !session_open_data(session, sources[i], &steps[i].dataset)) {
+            return false;
+        }
+    }
+    return steps_plan(session, steps, *count);
+}
+
+static bool give_input(Session *session, const Step *step, const Value *input) {
+    const char *name = input->variable->name;
+    const Tensor *tensor = session_require_given(session, name);
+    if (!tensor) {
+        return false;
+    }
+    if (!shape_equal(&tensor->shape, &input->shape) ||
+        (dtype_is_float(tensor->dtype) && !dtype_is_float(input->dtype))) {
+        return REFUSE(session->error, "%s: '%s' is %s %s, but the job takes %s %s", session->given->path,
+                      name, dtype_name(tensor->dtype), shape_text(&tensor->shape).text,
+                      dtype_name(input->dtype), shape_text(&input->shape).text);
+    }
+    runner_give(&step->runner, name, tensor);
+    return true;
+}
+
+static void give_inputs(Session *session, const Step *step) {
+    for (int i = 0; session->given && i < step->graph->variables.count; i++) {
+        const Value *input = step->graph->variables.items[i];
+        const char *name = input->variable->name;
+        bool fed = dataset_find(&step->dataset, name) || !strcmp(name, RANDOM_KEY_NAME);
+        if (input->variable->role == ROLE_INPUT && !fed && !give_input(session, step, input)) {
+            return;
+        }
+    }
+}
+
+Store *steps_start(Session *session, Step *steps, int count) {
+    if (!session_agree(session)) {
+        return NULL;
+    }
+    Arena *arena = session->arena;
+    int rank = transport_rank(session->transport);
+    int threads = session->placement.cluster.threads;
+    uint64_t seed = (uint64_t)session->job->training.seed;
+    ExecutorSpec spec = {.store = store_create(rank, seed, arena), .transport = session->transport};
+    const Program **programs = ARENA_ARRAY(arena, const Program *, count);
+    for (int i = 0; i < count && store_add(spec.store, steps[i].plan->sharded, session->error); i++) {
+        programs[i] = program_create(steps[i].plan->sharded, rank, threads, arena);
+    }
+    if (!error_is_set(session->error)) {
+        spec.workspace = workspace_create(programs, count, arena, session->error);
+    }
+    for (int i = 0; i < count && session_agree(session); i++) {
+        Runner *runner = &steps[i].runner;
+        spec.program = programs[i];
+        runner->executor = executor_create(&spec, arena, session->error);
+        runner->transport = session->transport;
+        runner->dataset = steps[i].dataset;
+        runner->feed = (Feed){.batch = steps[i].batch, .seed = seed, .threads = threads};
+        if (runner->executor) {
+            give_inputs(session, &steps[i]);
+        }
+    }
+    return session_agree(session) ? spec.store : NULL;
+}

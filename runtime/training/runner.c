@@ -1,0 +1,69 @@
+#include "runtime/training/runner.h"
+
+#include "ops/build.h"
+
+#include <string.h>
+
+Samples *dataset_find(const Dataset *dataset, const char *name) {
+    for (int i = 0; i < dataset->count; i++) {
+        if (!strcmp(dataset->items[i]->name, name)) {
+            return dataset->items[i];
+        }
+    }
+    return NULL;
+}
+
+void runner_give(const Runner *runner, const char *name, const Tensor *whole) {
+    for (int i = 0; i < executor_input_count(runner->executor); i++) {
+        const Block *block = executor_input(runner->executor, i);
+        if (block->held && !strcmp(block->name, name)) {
+            region_read(&block->region, &block->tensor, whole);
+        }
+    }
+}
+
+static void fill_inputs(Runner *runner, int64_t step, Error *error) {
+    int64_t key[] = {(int64_t)runner->feed.seed, step};
+    runner_give(runner, RANDOM_KEY_NAME, (Tensor[]){tensor_dense(key, DTYPE_I64, SHAPE(2))});
+    bool unchanged = step > 0 && step == runner->next_step && feed_repeats(&runner->feed, step);
+    runner->next_step = step + 1;
+    for (int i = 0; !unchanged && i < executor_input_count(runner->executor); i++) {
+        const Block *block = executor_input(runner->executor, i);
+        const Samples *samples = dataset_find(&runner->dataset, block->name);
+        if (block->held && samples) {
+            feed_fill(&runner->feed, step, samples, &block->region, &block->tensor, error);
+        } else if (block->held && !strcmp(block->name, COUNTS_NAME)) {
+            feed_fill_validity(&runner->feed, step, &block->region, &block->tensor);
+        }
+    }
+}
+
+/* A kernel knows the bad label but not its sample, so this looks for it in the batch. */
+static void name_bad_label(const Runner *runner, int64_t step, Error *error) {
+    Error found = {0};
+    if (runner->labels && error->status == STATUS_BAD_INPUT &&
+        !feed_check_values(&runner->feed, step, runner->labels, runner->allowed_labels, &found)) {
+        *error = found;
+    }
+}
+
+bool runner_run(Runner *runner, int64_t step, double *scalars, int count, Error *error) {
+    fill_inputs(runner, step, error);
+    bool filled = !error_is_set(error);
+    if (!executor_run(runner->executor, error) && filled) {
+        name_bad_label(runner, step, error);
+    }
+    /* One collective carries both the failure and the scalars' bits, since -0.0 is the least as an integer.
+     */
+    int64_t shared[1 + MAX_RUNNER_SCALARS] = {error_is_set(error)};
+    for (int i = 0; i < count; i++) {
+        const Block *block = executor_output(runner->executor, i);
+        double scalar = block->held ? tensor_real(&block->tensor, 0) : -0.0;
+        memcpy(&shared[1 + i], &scalar, sizeof scalar);
+    }
+    transport_maximum(runner->transport, shared, 1 + count);
+    for (int i = 0; i < count; i++) {
+        memcpy(&scalars[i], &shared[1 + i], sizeof scalars[i]);
+    }
+    return !shared[0] || transport_agree(runner->transport, error);
+}
