@@ -196,11 +196,6 @@ static void row_copy(Row to, Row from, int64_t count) {
     }
 }
 
-static Row row_after(Row row, int64_t count) {
-    row.data = (char *)row.data + count * row.stride * dtype_size(row.dtype);
-    return row;
-}
-
 void row_convert(Row to, Row from, int64_t count) {
     if (to.dtype == from.dtype && count > 0) {
         row_copy(to, from, count);

@@ -41,6 +41,11 @@ typedef struct {
     int64_t stride;
 } Row;
 
+static inline Row row_after(Row row, int64_t count) {
+    row.data = (char *)row.data + count * row.stride * dtype_size(row.dtype);
+    return row;
+}
+
 /* Integers wrap when narrowed. Floats round to nearest, and truncate to integers, with NaN as 0. */
 void row_convert(Row to, Row from, int64_t count);
 

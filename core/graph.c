@@ -44,6 +44,9 @@ Node *graph_append(Graph *graph, const Node *model) {
 Value *graph_add_result(Graph *graph, Node *node, int index, DType dtype, Shape shape) {
     Value *value = ARENA_NEW(graph->arena, Value);
     *value = (Value){.id = graph->values.count, .dtype = dtype, .shape = shape, .node = node};
+    for (int operand = 0; operand < node->rule->operand_count; operand++) {
+        value->varies |= node->operands[operand]->varies;
+    }
     LIST_PUSH(graph->arena, &graph->values, value);
     node->results[index] = value;
     return value;
@@ -61,6 +64,7 @@ Node *graph_append_copy(Graph *graph, const Node *node, Value *const *operands) 
         result->constant = old->constant;
         result->variable = old->variable;
         if (result->variable) {
+            result->varies = true;
             LIST_PUSH(graph->arena, &graph->variables, result);
         }
     }

@@ -61,10 +61,11 @@ struct Value {
     DType dtype;
     Shape shape;
     Node *node;
+    bool varies;            /* Depends on a variable. */
     const char *name;       /* The user's name for it, or NULL. */
     const Tensor *constant; /* Its elements, if the node is a constant. */
     Variable *variable;     /* Set if the node is a variable. */
-    Value *primal;          /* If it is a gradient or a term of one: of which value. */
+    Value *primal;          /* Whose gradient it is, or a term of that, or which composite's result. */
 };
 
 struct Node {

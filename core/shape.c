@@ -79,3 +79,11 @@ ShapeText shape_text(const Shape *shape) {
     out.text[used] = ']';
     return out;
 }
+
+Shape shape_keep(const Shape *shape, Axes axes) {
+    Shape kept = *shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        kept.dims[axis] = axes & axis_bit(axis) ? shape->dims[axis] : 1;
+    }
+    return kept;
+}

@@ -40,6 +40,8 @@ bool shape_equal(const Shape *a, const Shape *b);
 
 /* The other dimensions, in their order. */
 Shape shape_without(const Shape *shape, int dropped);
+/* With every other axis as 1. */
+Shape shape_keep(const Shape *shape, Axes axes);
 
 /* NumPy's broadcasting. False if the shapes do not fit. */
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *both);

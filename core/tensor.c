@@ -106,6 +106,13 @@ Tensor tensor_select(const Tensor *tensor, int axis, int64_t index) {
     return view;
 }
 
+Tensor tensor_part(const Tensor *tensor, const int64_t *position, Axes axes) {
+    Tensor view = *tensor;
+    view.data = tensor_at(tensor, position);
+    view.shape = shape_keep(&tensor->shape, axes);
+    return view;
+}
+
 Tensor tensor_broadcast(const Tensor *tensor, const Shape *shape) {
     Tensor view = *tensor;
     view.shape = *shape;

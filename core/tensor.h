@@ -37,7 +37,8 @@ void tensor_set_real(const Tensor *tensor, int64_t index, double value);
 
 /* Views of the same memory. */
 Tensor tensor_slice(const Tensor *tensor, int axis, int64_t start, int64_t count);
-Tensor tensor_select(const Tensor *tensor, int axis, int64_t index); /* Drops the axis. */
+Tensor tensor_select(const Tensor *tensor, int axis, int64_t index);          /* Drops the axis. */
+Tensor tensor_part(const Tensor *tensor, const int64_t *position, Axes axes); /* Other axes become 1. */
 Tensor tensor_broadcast(const Tensor *tensor, const Shape *shape);
 bool tensor_reshape(const Tensor *tensor, const Shape *shape, Tensor *view); /* False if it takes a copy. */
 

@@ -44,7 +44,7 @@ typedef struct {
 
 struct Op {
     const char *name;
-    /* NULL if no gradient flows through. */
+    /* NULL if no gradient flows through, or, in a composite, if its decomposition is to be differentiated. */
     void (*gradient)(Graph *graph, Pullback *pullback);
     /* A composite: builds the node's results from simpler nodes on `operands`, in any graph. */
     void (*decompose)(Graph *graph, const Node *node, Value *const *operands, Value **results);
@@ -82,6 +82,15 @@ void op_copy_view(const Call *call);
 /* A view of an operand or result with one axis for each factor, of stride 0 and extent `extents[factor]`
  * where the tensor lacks the factor. Factors of extent 1 are left out, and at most MAX_RANK may remain. */
 Tensor op_factor_view(const Tensor *tensor, const Mapping *mapping, const int64_t *extents, int factor_count);
+
+/* Calls `fold` for each element of the one result, with the parts of the operands that are reduced into it.
+ */
+typedef void Fold(const Call *call, const Tensor *parts, const Tensor *element);
+void op_fold(const Call *call, Fold *fold);
+
+/* Whether the axis, or each of the axes, is one of the value's. If not, the graph's error says so. */
+bool op_check_axis(Graph *graph, const Value *x, int axis);
+bool op_check_axes(Graph *graph, const Value *x, Axes axes);
 
 /* Each factor's extent in this call, from the dimensions that have no window. */
 void op_factor_extents(const Call *call, int64_t *extents);

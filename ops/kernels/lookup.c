@@ -1,0 +1,139 @@
+#include "ops/kernels/lookup.h"
+
+#include "core/integer.h"
+#include "ops/primitives/elementwise.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BATCH = 256,
+    PREFETCH_AHEAD = 12,  /* About as many cache misses as a core keeps in flight. */
+    PREFETCH_BYTES = 256, /* Past this, the processor's own prefetcher has caught on. */
+    CACHE_LINE = 64,
+};
+
+/* What one index moves: a line of elements along the axis on which the indices do not vary. */
+typedef struct {
+    const Lookup *lookup;
+    int64_t length;
+    int64_t dense_stride;
+    int64_t table_stride;
+    bool gathers;
+    Reduction reduction;
+} Lines;
+
+static void gather_line(const Lines *lines, void *dense, void *table) {
+    static const int64_t ZERO = 0;
+    const DType dtype = lines->lookup->dense.dtype;
+    if (table && lines->length == 1 && dtype == DTYPE_F32) {
+        *(float *)dense = *(const float *)table;
+    } else {
+        Row from = table ? (Row){table, dtype, lines->table_stride} : (Row){(void *)&ZERO, dtype, 0};
+        row_convert((Row){dense, dtype, lines->dense_stride}, from, lines->length);
+    }
+}
+
+static void scatter_line(const Lines *lines, void *dense, void *table) {
+    const DType dtype = lines->lookup->dense.dtype;
+    if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM && lines->dense_stride == 1 &&
+        lines->table_stride == 1) {
+        float *restrict to = table;
+        const float *restrict from = dense;
+#pragma omp simd
+        for (int64_t at = 0; at < lines->length; at++) {
+            to[at] += from[at];
+        }
+    } else if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM) {
+        for (int64_t at = 0; at < lines->length; at++) {
+            ((float *)table)[at * lines->table_stride] += ((const float *)dense)[at * lines->dense_stride];
+        }
+    } else {
+        Tensor to = {
+            .data = table, .dtype = dtype, .shape = SHAPE(lines->length), .strides = {lines->table_stride}};
+        Tensor from = {.data = dense, .dtype = dtype, .shape = to.shape, .strides = {lines->dense_stride}};
+        map_tensors(reduction_map(lines->reduction), (Tensor[]){to, from}, &to);
+    }
+}
+
+/* Finds each index's line in the table, or NULL. */
+static bool locate_lines(const Lookup *lookup, Row table, Row indices, int64_t count, char **found,
+                         int64_t *bad_index) {
+    const int size = dtype_size(table.dtype);
+    int64_t given[BATCH];
+    row_convert((Row){given, DTYPE_I64, 1}, indices, count);
+    bool valid = true;
+    for (int64_t at = count - 1; at >= 0; at--) {
+        int64_t row = given[at] < 0 && lookup->wraps ? given[at] + lookup->extent : given[at];
+        if (row < 0 || row >= lookup->extent) {
+            *bad_index = given[at];
+            valid = false;
+        }
+        bool held = row >= lookup->rows.start && row < lookup->rows.end;
+        found[at] = held ? (char *)table.data +
+                               (at * table.stride + (row - lookup->rows.start) * lookup->row_stride) * size
+                         : NULL;
+    }
+    return valid;
+}
+
+static void move_lines(const Lines *lines, Row dense, char *const *found, int64_t count) {
+    const int size = dtype_size(dense.dtype);
+    const int64_t prefetched = lines->table_stride == 1 ? smaller(lines->length * size, PREFETCH_BYTES) : 1;
+    for (int64_t at = -PREFETCH_AHEAD; at < count; at++) {
+        const char *ahead = at + PREFETCH_AHEAD < count ? found[at + PREFETCH_AHEAD] : NULL;
+        for (int64_t byte = 0; ahead && byte < prefetched; byte += CACHE_LINE) {
+            __builtin_prefetch(ahead + byte);
+        }
+        if (at >= 0 && (lines->gathers || found[at])) {
+            (lines->gathers ? gather_line
+                            : scatter_line)(lines, (char *)dense.data + at * dense.stride * size, found[at]);
+        }
+    }
+}
+
+/* The dense tensor's innermost axis, if the indices do not vary along it, else -1. */
+static int line_axis(const Lookup *lookup) {
+    int innermost = -1;
+    for (int axis = 0; axis < lookup->dense.shape.rank; axis++) {
+        if (lookup->dense.shape.dims[axis] > 1 &&
+            (innermost < 0 ||
+             llabs(lookup->dense.strides[axis]) <= llabs(lookup->dense.strides[innermost]))) {
+            innermost = axis;
+        }
+    }
+    return innermost >= 0 && lookup->indices.strides[innermost] == 0 ? innermost : -1;
+}
+
+static bool run(Lines lines, int64_t *bad_index) {
+    const Lookup *lookup = lines.lookup;
+    Tensor tensors[] = {lookup->dense, lookup->table, lookup->indices};
+    const int axis = line_axis(lookup);
+    lines.length = axis < 0 ? 1 : lookup->dense.shape.dims[axis];
+    lines.dense_stride = axis < 0 ? 1 : lookup->dense.strides[axis];
+    lines.table_stride = axis < 0 ? 1 : lookup->table.strides[axis];
+    for (int index = 0; axis >= 0 && index < COUNT_OF(tensors); index++) {
+        tensors[index].shape.dims[axis] = 1;
+    }
+    bool valid = true;
+    Walk walk;
+    for (walk_start(&walk, tensors, COUNT_OF(tensors)); walk.length; walk_next(&walk)) {
+        for (int64_t done = 0; done < walk.length; done += BATCH) {
+            const int64_t count = smaller(walk.length - done, BATCH);
+            char *found[BATCH];
+            int64_t later_bad_index = 0;
+            valid &= locate_lines(lookup, row_after(walk.rows[1], done), row_after(walk.rows[2], done), count,
+                                  found, valid ? bad_index : &later_bad_index);
+            move_lines(&lines, row_after(walk.rows[0], done), found, count);
+        }
+    }
+    return valid;
+}
+
+bool lookup_gather(const Lookup *lookup, int64_t *bad_index) {
+    return run((Lines){.lookup = lookup, .gathers = true}, bad_index);
+}
+
+bool lookup_scatter(const Lookup *lookup, Reduction reduction, int64_t *bad_index) {
+    return run((Lines){.lookup = lookup, .reduction = reduction}, bad_index);
+}

@@ -1,0 +1,95 @@
+#include "ops/primitives/random.h"
+
+#include "core/integer.h"
+#include "ops/kernels/random_numbers.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+typedef struct {
+    uint64_t stream;
+    int64_t distribution;
+} RandomAttributes;
+
+/* The last group is kept, because short rows take their numbers from the same one. */
+typedef struct {
+    const RandomSpec *spec;
+    const RandomNumbers *code;
+    int64_t group;
+    float numbers[RANDOM_GROUP];
+} Generator;
+
+uint64_t random_stream(const char *name) {
+    return XXH3_64bits(name, strlen(name));
+}
+
+static void fill_run(Generator *generator, Row row, int64_t first, int64_t count) {
+    for (int64_t done = 0; done < count;) {
+        int64_t group = (first + done) / RANDOM_GROUP;
+        int64_t skipped = (first + done) % RANDOM_GROUP;
+        if (group != generator->group) {
+            generator->code->draw(generator->spec, group, generator->numbers);
+            generator->group = group;
+        }
+        int64_t length = smaller(count - done, RANDOM_GROUP - skipped);
+        row_convert(row_after(row, done), (Row){generator->numbers + skipped, DTYPE_F32, 1}, length);
+        done += length;
+    }
+}
+
+void random_fill(const Tensor *block, const Region *region, const RandomSpec *spec) {
+    Generator generator = {.spec = spec, .code = CHOOSE_VARIANT(random_numbers), .group = -1};
+    const int last = block->shape.rank - 1;
+    if (last < 0 || shape_count(&block->shape) == 0) {
+        fill_run(&generator, (Row){block->data, block->dtype, 1}, 0, shape_count(&block->shape));
+        return;
+    }
+    const Stripe *columns = &region->stripes[last];
+    const int64_t run = stripe_run(columns, 0);
+    const Shape rows = shape_keep(&block->shape, axes_between(0, last));
+    int64_t position[MAX_RANK] = {0};
+    do {
+        int64_t row_start = 0;
+        for (int axis = 0; axis < last; axis++) {
+            row_start += stripe_index(&region->stripes[axis], position[axis]);
+            row_start *= stripe_extent(&region->stripes[axis + 1]);
+        }
+        Row row = {tensor_at(block, position), block->dtype, block->strides[last]};
+        for (int64_t done = 0; done < block->shape.dims[last]; done += run) {
+            fill_run(&generator, row_after(row, done), row_start + stripe_index(columns, done), run);
+        }
+    } while (shape_next(&rows, position));
+}
+
+static void draw_block(const Call *call) {
+    const RandomAttributes *attributes = call->node->attributes;
+    RandomSpec spec = {.distribution = (Distribution)attributes->distribution,
+                       .seed = tensor_integer(&call->operands[0], 0),
+                       .step = tensor_integer(&call->operands[0], 1),
+                       .stream = attributes->stream,
+                       .scale = 1};
+    Region whole = region_whole(&call->results[0].shape);
+    random_fill(&call->results[0], call->region ? call->region : &whole, &spec);
+}
+
+const Op op_random = {.name = "random", .reference = draw_block, .positional = true};
+
+Value *build_random(Graph *graph, Distribution distribution, Shape shape, const char *stream) {
+    Value *key = graph_find_variable(graph, RANDOM_KEY_NAME);
+    if (!key) {
+        key = build_variable(graph, &(Variable){.name = RANDOM_KEY_NAME, .role = ROLE_INPUT}, DTYPE_I64,
+                             SHAPE(2));
+    }
+    Rule rule = {.operand_count = 1,
+                 .result_count = 1,
+                 .operands = {{.rank = 1, .factors = {NO_FACTOR}}},
+                 .flops = 30};
+    rule.results[0] = rule_add_factors(&rule, &shape);
+    RandomAttributes attributes = {.stream = random_stream(stream), .distribution = distribution};
+    return op_apply(graph, &(NodeSpec){.op = &op_random,
+                                       .rule = &rule,
+                                       .operands = {key},
+                                       .dtypes = {DTYPE_F32},
+                                       .attributes = &attributes,
+                                       .attributes_size = sizeof attributes})[0];
+}
