@@ -50,6 +50,14 @@ bool samples_repeat(const Samples *labels, const Samples *inputs);
 bool samples_read(const Samples *samples, int64_t first, const Region *region, const Tensor *block,
                   Error *error);
 
+/* The same for any samples, with a number in `indices` for each of the block's rows. */
+bool samples_gather(const Samples *samples, const int64_t *indices, const Region *region, const Tensor *block,
+                    Error *error);
+
+/* Consecutive whole samples, as a new tensor in the arena. */
+bool samples_take(Arena *arena, const Samples *samples, int64_t first, int64_t count, Tensor *taken,
+                  Error *error);
+
 /* "labels.npy: sample 17", or the sample's own file. Samples count from 0. */
 const char *samples_describe(Arena *arena, const Samples *samples, int64_t sample);
 
