@@ -23,6 +23,10 @@ static inline int digit_of(Digit digit, int member) {
     return member / digit.stride % digit.size;
 }
 
+static inline Digits digits_single(int stride, int size) {
+    return size > 1 ? (Digits){.count = 1, .items = {{.stride = stride, .size = size}}} : (Digits){0};
+}
+
 /* Drops a digit of size 1, and joins one that continues the last. */
 void digits_append(Digits *digits, Digit digit);
 void digits_extend(Digits *digits, const Digits *more);

@@ -16,6 +16,8 @@
 typedef struct {
     Graph *graph;
     int ranks;
+    int node_size; /* Ranks that share memory. */
+    LayoutPool *pool;
     LIST(const Layout *) layouts; /* By value id. */
 } Sharded;
 

@@ -1,0 +1,168 @@
+#include "parallel/move.h"
+
+#include "core/integer.h"
+#include "parallel/route.h"
+
+enum {
+    SMALL_BLOCK = 1024, /* Elements that take less time than a message's latency, so fewer steps win. */
+    SMALL_FAN = 8,      /* How many ranks combine such a block in one step. */
+};
+
+const char *move_kind_name(MoveKind kind) {
+    static const char *const NAMES[] = {"local",      "all_gather", "all_reduce", "reduce_scatter",
+                                        "all_to_all", "halo",       "send"};
+    return NAMES[kind];
+}
+
+int64_t move_received(const Layout *from, const Layout *to, int rank) {
+    int64_t needed = layout_includes(to, rank) ? digits_size(&from->partial) / digits_size(&to->partial) : 0;
+    int64_t held = needed && layout_includes(from, rank);
+    for (int axis = 0; needed && axis < to->rank; axis++) {
+        Stripe source;
+        Stripe target;
+        layout_stripe(to, axis, rank, &target);
+        needed *= stripe_count(&target);
+        if (held) {
+            layout_stripe(from, axis, rank, &source);
+            held *= overlap_count(&source, &target);
+        }
+    }
+    return needed ? needed - held : 0;
+}
+
+/* The source's digits but those that the target's blocks lie within. */
+static Digits crossed_digits(const Cut *from, const Cut *to) {
+    if (from == to) {
+        return (Digits){0};
+    }
+    Digits from_leading;
+    Digits to_leading;
+    Digits rest;
+    const int common = (int)greatest_common_divisor(digits_size(&from->digits), digits_size(&to->digits));
+    if (from->part_count == 1 && to->part_count == 1 && !to->halo.scale &&
+        digits_split(&to->digits, common, &to_leading, &rest) &&
+        digits_split(&from->digits, common, &from_leading, &rest) &&
+        digits_equal(&from_leading, &to_leading)) {
+        return rest;
+    }
+    return from->digits;
+}
+
+Digits move_group(const Layout *from, const Layout *to) {
+    Digits group = route_reduced_digits(from, to);
+    for (int axis = 0; axis < from->rank; axis++) {
+        Digits crossed = crossed_digits(from->cuts[axis], to->cuts[axis]);
+        digits_unite(&group, &crossed);
+    }
+    return group;
+}
+
+static MoveKind classify(const Layout *from, const Layout *to, const MoveSummary *summary) {
+    const Digits cutting = layout_cut_digits(to);
+    const bool gathers = digits_independent(&summary->group, &cutting);
+    if (!summary->all_received) {
+        return MOVE_LOCAL;
+    }
+    if (from->ranks.first != to->ranks.first || from->ranks.count != to->ranks.count) {
+        return MOVE_SEND;
+    }
+    if (!digits_equal(&from->partial, &to->partial)) {
+        return gathers ? MOVE_ALL_REDUCE : MOVE_REDUCE_SCATTER;
+    }
+    if (layout_has_halo(to)) {
+        return MOVE_HALO;
+    }
+    return gathers ? MOVE_ALL_GATHER : MOVE_ALL_TO_ALL;
+}
+
+const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layout *to) {
+    const Layout *key[] = {from, to};
+    void **slot = table_slot(&pool->moves, key, sizeof key);
+    if (!*slot) {
+        MoveSummary *summary = ARENA_NEW(pool->arena, MoveSummary);
+        summary->group = move_group(from, to);
+        const bool local = !summary->group.count && from->ranks.first == to->ranks.first &&
+                           from->ranks.count == to->ranks.count;
+        for (int member = 0; !local && member < to->ranks.count; member++) {
+            int64_t received = move_received(from, to, to->ranks.first + member);
+            summary->most_received = larger(summary->most_received, received);
+            summary->all_received += received;
+        }
+        summary->kind = classify(from, to, summary);
+        *slot = summary;
+    }
+    return *slot;
+}
+
+/* The digits that tell apart ranks of one node. */
+static Digits within_node(const Digits *digits, int members, int node_size) {
+    const int local = (int)greatest_common_divisor(members, node_size);
+    const Digits across = digits_single(local, members / local);
+    return digits_without(digits, &across, members);
+}
+
+/* The least significant digit, or a piece of it of about SMALL_FAN values. */
+static Digits small_fan(const Digits *digits) {
+    Digit last = digits->items[digits->count - 1];
+    int size = (int)smaller(last.size, SMALL_FAN);
+    while (last.size % size != 0 && size > 1) {
+        size--;
+    }
+    return digits_single(last.stride, size > 1 ? size : last.size);
+}
+
+/* The next layout on the way to reducing `from`, or NULL if the rest is best done in the last step. */
+static const Layout *reduction_step(LayoutPool *pool, const Layout *from, const Layout *to, int node_size) {
+    const int64_t held = layout_largest_block(from);
+    const int64_t needed = layout_largest_block(to);
+    const int terms = digits_size(&from->partial);
+    const bool small = held <= SMALL_BLOCK;
+    Digits now = small && terms > SMALL_FAN ? small_fan(&from->partial)
+                                            : within_node(&from->partial, from->ranks.count, node_size);
+    now = now.count && (!small || terms > SMALL_FAN) ? now : from->partial;
+    const bool cheap = small ? needed <= SMALL_BLOCK : (double)needed * terms <= (double)(held + needed);
+    if (digits_size(&now) == terms && cheap && !layout_has_halo(to)) {
+        return NULL;
+    }
+    Layout next = *from;
+    next.partial = digits_without(&from->partial, &now, from->ranks.count);
+    return small ? layout_keep(pool, &next) : layout_spread(pool, &next, &now);
+}
+
+/* Ranks of a node that need the same block each fetch their own part of it first. NULL if that saves nothing.
+ */
+static const Layout *gathering_step(LayoutPool *pool, const Layout *from, const Layout *to, int node_size) {
+    const int members = from->ranks.count;
+    if (node_size >= members || members != to->ranks.count || from->partial.count || layout_has_halo(to) ||
+        layout_largest_block(to) <= SMALL_BLOCK) {
+        return NULL;
+    }
+    const Digits group = move_group(from, to);
+    const Digits cutting = layout_cut_digits(to);
+    Layout shared = *to;
+    int sharers = 1;
+    for (int axis = 0; axis < from->rank; axis++) {
+        const Digits gathered = digits_without(&from->cuts[axis]->digits, &cutting, members);
+        const Digits local = within_node(&gathered, members, node_size);
+        shared.cuts[axis] = cut_refine(pool, to->cuts[axis], &local);
+        sharers *= digits_size(&local);
+    }
+    const Digits near = within_node(&group, members, node_size);
+    return sharers > 1 && digits_size(&near) < digits_size(&group) ? layout_keep(pool, &shared) : NULL;
+}
+
+int move_steps(LayoutPool *pool, const Layout *from, const Layout *to, int node_size, const Layout **steps) {
+    int count = 0;
+    const Layout *next = NULL;
+    while (from->partial.count && !to->partial.count && (next = reduction_step(pool, from, to, node_size))) {
+        from = steps[count++] = next;
+    }
+    next = gathering_step(pool, from, to, node_size);
+    if (next && next != from) {
+        from = steps[count++] = next;
+    }
+    if (from != to) {
+        steps[count++] = to;
+    }
+    return count;
+}

@@ -1,0 +1,18 @@
+/* The order in which the partitioner takes a step's nodes, which becomes the order of the moves. */
+#ifndef WEFT_PARALLEL_SEQUENCE_H
+#define WEFT_PARALLEL_SEQUENCE_H
+
+#include "parallel/assignment.h"
+
+typedef struct {
+    LIST(const Node *)
+    nodes;             /* The live ones, with decompositions in place of the composites that need them. */
+    Value **stand_ins; /* By value id: the decomposition's value for a composite's, else the value itself. */
+    int *uses;         /* By value id. */
+} Sequence;
+
+/* Each update comes as soon as its gradient is there and the old value is done with, so gradients die young.
+ */
+Sequence sequence_create(const Assignment *assignment, Arena *arena);
+
+#endif

@@ -1,0 +1,82 @@
+#include "runtime/transport/stream.h"
+
+#include "core/integer.h"
+#include "ops/primitives/elementwise.h"
+
+enum {
+    OWN_CHUNK_BYTES = 64 << 10
+}; /* A copy within the rank pauses this often, to keep the channels busy. */
+
+static Tensor row_tensor(Row row, int64_t length) {
+    return (Tensor){.data = row.data, .dtype = row.dtype, .shape = SHAPE(length), .strides = {row.stride}};
+}
+
+static void combine(Reduction reduction, Row to, Row x, Row y, int64_t length) {
+    if (reduction != REDUCE_SUM || to.dtype != DTYPE_F32) {
+        Tensor result = row_tensor(to, length);
+        map_tensors(reduction_map(reduction), (Tensor[]){row_tensor(x, length), row_tensor(y, length)},
+                    &result);
+        return;
+    }
+    float *sums = to.data;
+    const float *left = x.data;
+    const float *right = y.data;
+    if (to.stride == 1 && x.stride == 1 && y.stride == 1) {
+#pragma omp simd simdlen(16)
+        for (int64_t at = 0; at < length; at++) {
+            sums[at] = left[at] + right[at];
+        }
+        return;
+    }
+    for (int64_t at = 0; at < length; at++) {
+        sums[at * to.stride] = left[at * x.stride] + right[at * y.stride];
+    }
+}
+
+static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int64_t length) {
+    const Row incoming = slot.data ? slot : rows[SOURCE];
+    if (!rows[TARGET].data) {
+        row_convert(slot, rows[SOURCE], length);
+    } else if (stream->after) {
+        combine(stream->reduction, rows[TARGET], rows[TARGET], incoming, length);
+    } else if (slot.data && rows[SOURCE].data) {
+        combine(stream->reduction, rows[TARGET], rows[SOURCE], slot, length);
+    } else if (rows[TARGET].data != incoming.data) {
+        row_convert(rows[TARGET], incoming, length);
+    }
+}
+
+void stream_start(Stream *stream) {
+    stream->done = 0;
+    stream->ticket = stream->channel ? channel_take_ticket(stream->channel) : 0;
+}
+
+bool stream_advance(Stream *stream) {
+    Channel *channel = stream->channel;
+    if (stream->done == stream->count || (channel && !channel_serves(channel, stream->ticket))) {
+        return false;
+    }
+    Row slot = {.dtype = stream->cursor.origins[SOURCE].dtype, .stride = 1};
+    const int size = dtype_size(slot.dtype);
+    const int64_t chunk =
+        smaller(stream->count - stream->done, (channel ? channel_capacity(channel) : OWN_CHUNK_BYTES) / size);
+    if ((stream->after && stream->after->done < stream->done + chunk) ||
+        (channel && !(slot.data = channel_slot(channel)))) {
+        return false;
+    }
+    for (int64_t left = chunk; left > 0;) {
+        Row rows[SIDES];
+        const int64_t length = cursor_next(&stream->cursor, left, rows);
+        move_row(stream, rows, slot, length);
+        slot.data = channel ? (char *)slot.data + length * size : NULL;
+        left -= length;
+    }
+    stream->done += chunk;
+    if (channel) {
+        channel_pass(channel, chunk * size);
+    }
+    if (channel && stream->done == stream->count) {
+        channel_end_turn(channel);
+    }
+    return true;
+}
