@@ -25,6 +25,8 @@ typedef struct {
 /* Collective, and fails on all ranks or on none. The executor lives in the arena. */
 Executor *executor_create(const ExecutorSpec *spec, Arena *arena, Error *error);
 
+const Program *executor_program(const Executor *executor);
+
 /* The blocks of ROLE_INPUT variables: one for each layout in which the graph has one. They start as zeros,
  * and keep what the caller writes from run to run. */
 int executor_input_count(const Executor *executor);

@@ -16,6 +16,9 @@ typedef struct {
     Tensor tensor; /* Row-major, but for an output, which may have any strides. */
 } Block;
 
+/* A rank's block of a value, without memory. */
+Block block_describe(const Sharded *sharded, const Value *value, int rank);
+
 typedef struct Store Store;
 
 /* The store and its memory live in the arena. `seed` decides the random initial values. */

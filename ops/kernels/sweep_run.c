@@ -1,0 +1,383 @@
+/* Running a sweep: sharing its space among threads, and taking each share tile by tile. */
+#include "core/integer.h"
+#include "ops/kernels/sweep_plan.h"
+
+#include <string.h>
+
+enum {
+    CACHE_LINE = 64,
+    ELEMENTS_FOR_A_THREAD = 1 << 13, /* Less work than this takes no longer than waking the thread. */
+    ELEMENTS_TO_PREFETCH = 1 << 12,  /* A smaller tensor is probably cached. */
+};
+
+/* One thread's part of a call. */
+typedef struct {
+    const Sweep *sweep;
+    Shape space;
+    int64_t strides[MAX_SWEEP_TENSORS][MAX_RANK]; /* For a port that has totals, those of the totals. */
+    bool in_place[MAX_SWEEP_TENSORS]; /* An output is computed where it belongs, and needs no store. */
+    float *registers;
+    int stream_count;
+    int streams[MAX_SWEEP_TENSORS]; /* The ports whose next tile is fetched while this one is computed. */
+    /* The tile at hand. */
+    int64_t position[MAX_RANK];
+    int64_t rows;
+    int64_t columns;
+    char *tiles[MAX_SWEEP_TENSORS];
+    const char *loaded[MAX_SWEEP_TENSORS]; /* The whole tile that an input's register still holds, if any. */
+    TileValue values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+} Share;
+
+static float *share_register(const Share *share, int index) {
+    return share->registers + (ptrdiff_t)index * REGISTER_ELEMENTS;
+}
+
+static Row tile_row(const Share *share, int index, int64_t row) {
+    const Port *port = &share->sweep->ports[index];
+    int64_t strides[2];
+    sweep_tile_strides(share->sweep, share->strides[index], strides);
+    return (Row){share->tiles[index] + row * strides[0] * port->size, port->dtype, strides[1]};
+}
+
+static void gather_tile(const Share *share, int index, int64_t rows, int64_t columns) {
+    const Port *port = &share->sweep->ports[index];
+    float *to = share_register(share, index);
+    int64_t strides[2] = {0, 0};
+    if (!port->uniform) {
+        sweep_tile_strides(share->sweep, port->strides, strides);
+    }
+    if (port->dtype == DTYPE_F32) {
+        share->sweep->loops->gather(to, (const float *)share->tiles[index], strides, rows, columns);
+        return;
+    }
+    if (strides[0] == columns * strides[1]) {
+        columns *= rows;
+        rows = 1;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        Row from = {share->tiles[index] + row * strides[0] * port->size, port->dtype, strides[1]};
+        row_convert((Row){to + row * columns, DTYPE_F32, 1}, from, columns);
+    }
+}
+
+static void load_input(Share *share, int index) {
+    const Sweep *sweep = share->sweep;
+    const Port *port = &sweep->ports[index];
+    if (port->adjacent) {
+        share->values[index].data = (const float *)share->tiles[index];
+        return;
+    }
+    bool whole = port->uniform || (share->rows == sweep->tile_rows && share->columns == sweep->tile_columns);
+    if (!whole || share->loaded[index] != share->tiles[index]) {
+        gather_tile(share, index, port->uniform ? 1 : share->rows,
+                    port->uniform ? UNIFORM_ELEMENTS : share->columns);
+        share->loaded[index] = whole ? share->tiles[index] : NULL;
+    }
+}
+
+static void store_tile(const Share *share, int index, const float *from, int64_t rows, int64_t columns) {
+    const Port *port = &share->sweep->ports[index];
+    int64_t strides[2];
+    sweep_tile_strides(share->sweep, port->strides, strides);
+    if (port->dtype == DTYPE_F32) {
+        share->sweep->loops->scatter((float *)share->tiles[index], from, strides, rows, columns);
+        return;
+    }
+    if (strides[0] == columns * strides[1]) {
+        columns *= rows;
+        rows = 1;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        row_convert(tile_row(share, index, row), (Row){(float *)from + row * columns, DTYPE_F32, 1}, columns);
+    }
+}
+
+static void accumulate(const SweepLoops *loops, Reduction reduction, Row totals, const float *terms,
+                       int64_t count) {
+    bool adjacent = totals.stride == 1 || count == 1;
+    if (adjacent && totals.dtype == DTYPE_F32) {
+        TileValue before = {totals.data, -1};
+        loops->maps[reduction_map(reduction)](totals.data, &before, &(TileValue){terms, -1}, &before, count);
+    } else if (adjacent && reduction == REDUCE_SUM) {
+        loops->add_to_doubles(totals.data, terms, count);
+    } else {
+        const MapInfo *combine = map_info(reduction_map(reduction));
+        for (int64_t index = 0; index < count; index++) {
+            char *total = (char *)totals.data + index * totals.stride * dtype_size(totals.dtype);
+            element_set_real(total, totals.dtype,
+                             combine->real(element_real(total, totals.dtype), terms[index], 0));
+        }
+    }
+}
+
+void sweep_accumulate(Reduction reduction, Row totals, const float *terms, int64_t count) {
+    accumulate(CHOOSE_VARIANT(sweep_loops), reduction, totals, terms, count);
+}
+
+static bool starts_reduction(const Share *share, const Port *port) {
+    for (int axis = 0; axis < share->space.rank; axis++) {
+        if (port->strides[axis] == 0 && share->position[axis] != 0) {
+            return false;
+        }
+    }
+    return !port->total_count;
+}
+
+static void reduce_tile(const Share *share, int index) {
+    const Sweep *sweep = share->sweep;
+    const Port *port = &sweep->ports[index];
+    Reduction reduction = port->output.reduction;
+    const float *terms = share->values[port->output.value].data;
+    float *partial = share_register(share, sweep->register_count - 1);
+    int64_t strides[2];
+    sweep_tile_strides(sweep, share->strides[index], strides);
+    int64_t rows = strides[0] ? share->rows : 1;
+    int64_t columns = strides[1] ? share->columns : 1;
+    if (!strides[1]) {
+        sweep->loops->reduce_each_row[reduction](partial, terms, rows, share->rows / rows * share->columns);
+        terms = partial;
+    } else if (rows < share->rows) {
+        sweep->loops->reduce_each_column[reduction](partial, terms, share->rows, columns);
+        terms = partial;
+    }
+    if (starts_reduction(share, port)) {
+        store_tile(share, index, terms, rows, columns);
+    } else if (columns == 1 || strides[0] == columns * strides[1]) {
+        Row totals = tile_row(share, index, 0);
+        totals.stride = strides[columns > 1];
+        accumulate(sweep->loops, reduction, totals, terms, rows * columns);
+    } else {
+        for (int64_t row = 0; row < rows; row++) {
+            accumulate(sweep->loops, reduction, tile_row(share, index, row), terms + row * columns, columns);
+        }
+    }
+}
+
+/* Asks for the part of the next tile that is this instruction's turn, so that memory is busy while it
+ * computes. */
+static void prefetch_part(const Share *share, int instruction, int64_t part_bytes, int64_t tile_bytes) {
+    int64_t end = smaller((instruction + 1) * part_bytes, tile_bytes);
+    for (int stream = 0; stream < share->stream_count; stream++) {
+        const char *next = share->tiles[share->streams[stream]] + tile_bytes;
+        for (int64_t offset = instruction * part_bytes; offset < end; offset += CACHE_LINE) {
+            __builtin_prefetch(next + offset);
+        }
+    }
+}
+
+static void run_tile(Share *share, int64_t part_bytes) {
+    const Sweep *sweep = share->sweep;
+    int64_t count = share->rows * share->columns;
+    TileValue *values = share->values;
+    for (int index = 0; index < sweep->input_count; index++) {
+        load_input(share, index);
+    }
+    for (int index = 0; index < sweep->instruction_count; index++) {
+        const Instruction *instruction = &sweep->instructions[index];
+        const int *operands = instruction->operands;
+        bool in_place = instruction->port >= 0 && share->in_place[instruction->port];
+        float *to =
+            in_place ? (float *)share->tiles[instruction->port] : share_register(share, instruction->reg);
+        prefetch_part(share, index, part_bytes, count * (int64_t)sizeof(float));
+        instruction->loop(to, &values[operands[0]], &values[operands[1]], &values[operands[2]], count);
+        values[sweep->input_count + index].data = to;
+    }
+    /* Reductions go first: one may read an input that a store then overwrites. */
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        if (sweep->ports[index].output.reduces) {
+            reduce_tile(share, index);
+        }
+    }
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        const SweepOutput *output = &sweep->ports[index].output;
+        if (!output->reduces && !share->in_place[index]) {
+            store_tile(share, index, values[output->value].data, share->rows, share->columns);
+        }
+    }
+}
+
+/* Moves on to the next tile. False after the last. */
+static bool next_tile(Share *share) {
+    const Sweep *sweep = share->sweep;
+    for (int axis = share->space.rank - 1; axis >= 0; axis--) {
+        int64_t step = sweep_tile_extent(sweep, axis);
+        bool wraps = share->position[axis] + step >= share->space.dims[axis];
+        step = wraps ? -share->position[axis] : step;
+        share->position[axis] += step;
+        for (int index = 0; step && index < sweep->port_count; index++) {
+            share->tiles[index] += step * share->strides[index][axis] * sweep->ports[index].size;
+        }
+        if (!wraps) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void run_tiles(Share *share) {
+    const Sweep *sweep = share->sweep;
+    int last = share->space.rank - 1;
+    int64_t tile_bytes = sweep->tile_rows * sweep->tile_columns * (int64_t)sizeof(float);
+    int64_t part_bytes = round_up(ceil_divide(tile_bytes, larger(sweep->instruction_count, 1)), CACHE_LINE);
+    do {
+        share->rows =
+            last ? smaller(sweep->tile_rows, share->space.dims[last - 1] - share->position[last - 1]) : 1;
+        share->columns = smaller(sweep->tile_columns, share->space.dims[last] - share->position[last]);
+        run_tile(share, part_bytes);
+    } while (next_tile(share));
+}
+
+static int64_t register_bytes(const Sweep *sweep) {
+    return (int64_t)sweep->register_count * REGISTER_ELEMENTS * (int64_t)sizeof(float);
+}
+
+int64_t sweep_scratch_bytes(const Sweep *sweep, int threads) {
+    return threads *
+           (register_bytes(sweep) + round_up(sweep->total_count * (int64_t)sizeof(double), CACHE_LINE));
+}
+
+/* One thread's totals for a port, on the whole space. */
+static Tensor totals_of(const Sweep *sweep, const SweepCall *call, const Port *port, int thread) {
+    char *start = (char *)call->scratch + sweep_scratch_bytes(sweep, thread) + register_bytes(sweep);
+    Shape shape = sweep->space;
+    shape.dims[0] = call->outer_extent;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = port->strides[axis] ? shape.dims[axis] : 1;
+    }
+    return tensor_dense((double *)start + port->first_total, DTYPE_F64, shape);
+}
+
+static void bind_port(Share *share, const SweepCall *call, int index, int thread) {
+    const Port *port = &share->sweep->ports[index];
+    share->tiles[index] = call->data[index];
+    memcpy(share->strides[index], port->strides, sizeof port->strides);
+    share->loaded[index] = NULL;
+    share->in_place[index] = false;
+    if (port->total_count) {
+        Tensor totals = totals_of(share->sweep, call, port, thread);
+        reduction_fill_identity(port->output.reduction, &totals);
+        share->tiles[index] = totals.data;
+        for (int axis = 0; axis < totals.shape.rank; axis++) {
+            share->strides[index][axis] = port->strides[axis] ? totals.strides[axis] : 0;
+        }
+    }
+}
+
+static bool overwrites_later_read(const Sweep *sweep, const SweepCall *call, int instruction) {
+    for (int input = 0; input < sweep->input_count; input++) {
+        if (call->data[input] == call->data[sweep->instructions[instruction].port] &&
+            sweep->ports[input].last_read > instruction) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void choose_streams(Share *share) {
+    const Sweep *sweep = share->sweep;
+    share->stream_count = 0;
+    for (int index = 0; shape_count(&share->space) >= ELEMENTS_TO_PREFETCH && index < sweep->port_count;
+         index++) {
+        const Port *port = &sweep->ports[index];
+        bool streams = port->adjacent && !port->output.reduces && port->strides[0] != 0;
+        for (int earlier = 0; earlier < index; earlier++) {
+            streams &= share->tiles[earlier] != share->tiles[index];
+        }
+        if (streams) {
+            share->streams[share->stream_count++] = index;
+        }
+    }
+}
+
+static void share_start(Share *share, const Sweep *sweep, const SweepCall *call, int thread) {
+    share->sweep = sweep;
+    share->space = sweep->space;
+    share->space.dims[0] = call->outer_extent;
+    share->registers = (float *)((char *)call->scratch + sweep_scratch_bytes(sweep, thread));
+    memset(share->position, 0, sizeof share->position);
+    for (int index = 0; index < sweep->port_count; index++) {
+        bind_port(share, call, index, thread);
+    }
+    for (int index = 0; index < sweep->input_count; index++) {
+        share->values[index] =
+            (TileValue){share_register(share, index), sweep->ports[index].uniform ? 0 : -1};
+    }
+    for (int index = 0; index < sweep->instruction_count; index++) {
+        share->values[sweep->input_count + index].mask = -1;
+        if (sweep->instructions[index].port >= 0) {
+            share->in_place[sweep->instructions[index].port] = !overwrites_later_read(sweep, call, index);
+        }
+    }
+    choose_streams(share);
+}
+
+/* How a call's tiles are shared out: along one loop, in equal runs. */
+typedef struct {
+    int axis;
+    int64_t tiles;
+    int threads;
+} Sharing;
+
+/* The outermost loop that shares out about evenly, or else the longest. */
+static Sharing choose_sharing(const Sweep *sweep, const SweepCall *call) {
+    enum { TILES_FOR_BALANCE = 8 };
+    Shape space = sweep->space;
+    space.dims[0] = call->outer_extent;
+    int64_t threads = clamp(shape_count(&space) / ELEMENTS_FOR_A_THREAD, 1, call->threads);
+    Sharing best = {.tiles = ceil_divide(space.dims[0], sweep_tile_extent(sweep, 0)), .threads = 1};
+    for (int axis = 0; threads > 1 && axis < space.rank; axis++) {
+        int64_t tiles = ceil_divide(space.dims[axis], sweep_tile_extent(sweep, axis));
+        if (sweep->serial_axes & axis_bit(axis)) {
+            continue;
+        }
+        if (tiles % threads == 0 || tiles >= TILES_FOR_BALANCE * threads) {
+            return (Sharing){axis, tiles, (int)threads};
+        }
+        if (best.threads == 1 || tiles > best.tiles) {
+            best = (Sharing){axis, tiles, (int)smaller(tiles, threads)};
+        }
+    }
+    return best;
+}
+
+static void run_share(const Sweep *sweep, const SweepCall *call, Sharing sharing, int thread) {
+    Share share;
+    share_start(&share, sweep, call, thread);
+    int64_t tile = sweep_tile_extent(sweep, sharing.axis);
+    int64_t start = block_start(sharing.tiles, sharing.threads, thread) * tile;
+    int64_t end = block_start(sharing.tiles, sharing.threads, thread + 1) * tile;
+    share.space.dims[sharing.axis] = smaller(end, share.space.dims[sharing.axis]) - start;
+    for (int index = 0; index < sweep->port_count; index++) {
+        share.tiles[index] += start * share.strides[index][sharing.axis] * sweep->ports[index].size;
+    }
+    run_tiles(&share);
+}
+
+static void store_totals(const Sweep *sweep, const SweepCall *call, int index, int threads) {
+    const Port *port = &sweep->ports[index];
+    Tensor totals = totals_of(sweep, call, port, 0);
+    for (int thread = 1; thread < threads; thread++) {
+        Tensor both[] = {totals, totals_of(sweep, call, port, thread)};
+        map_tensors(reduction_map(port->output.reduction), both, &totals);
+    }
+    Tensor result = {.data = call->data[index], .dtype = DTYPE_F32, .shape = totals.shape};
+    memcpy(result.strides, port->strides, sizeof result.strides);
+    tensor_copy(&result, &totals);
+}
+
+void sweep_run(const Sweep *sweep, const SweepCall *call) {
+    Sharing sharing = choose_sharing(sweep, call);
+    if (sharing.threads == 1) {
+        run_share(sweep, call, sharing, 0);
+    } else {
+#pragma omp parallel for num_threads(call->threads) schedule(static, 1)
+        for (int thread = 0; thread < sharing.threads; thread++) {
+            run_share(sweep, call, sharing, thread);
+        }
+    }
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        if (sweep->ports[index].total_count) {
+            store_totals(sweep, call, index, sharing.threads);
+        }
+    }
+}

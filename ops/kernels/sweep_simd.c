@@ -1,0 +1,257 @@
+/* A sweep's vector loops: one for each elementwise function, and those that reduce and rearrange a tile. */
+#include "ops/kernels/sweep_plan.h"
+#include "ops/kernels/vector.h"
+
+#include <math.h>
+
+enum { UNROLL = 4, TURN = UNROLL * LANES };
+
+#if defined(__AVX512F__)
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), x);
+}
+#elif defined(__AVX2__)
+ALWAYS_INLINE __m256i first_lanes(int64_t count) {
+    return (__m256i)((VectorMask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    _mm256_maskstore_ps(to, first_lanes(count), x);
+}
+#else
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return (Vector){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    to[0] = x[0];
+    to[count > 1] = x[count > 1];
+    to[count - 1] = x[count - 1];
+}
+#endif
+
+typedef Vector Formula(Vector x, Vector y, Vector z);
+
+static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
+    for (int lane = 0; lane < LANES; lane++) {
+        x[lane] = (float)map_info(map)->real(x[lane], y[lane], z[lane]);
+    }
+    return x;
+}
+
+ALWAYS_INLINE void map_loop(Formula *formula, float *to, TileValue x, TileValue y, TileValue z,
+                            int64_t count) {
+    int64_t at = 0;
+    for (; at + TURN <= count; at += TURN) {
+        const float *xs = x.data + (at & x.mask);
+        const float *ys = y.data + (at & y.mask);
+        const float *zs = z.data + (at & z.mask);
+#pragma GCC unroll 4
+        for (int part = 0; part < TURN; part += LANES) {
+            vector_store(to + at + part,
+                         formula(vector_load(xs + part), vector_load(ys + part), vector_load(zs + part)));
+        }
+    }
+    for (; at + LANES <= count; at += LANES) {
+        vector_store(to + at,
+                     formula(vector_load(x.data + (at & x.mask)), vector_load(y.data + (at & y.mask)),
+                             vector_load(z.data + (at & z.mask))));
+    }
+    if (at < count) {
+        int64_t rest = count - at;
+        Vector last =
+            formula(load_first(x.data + (at & x.mask), rest), load_first(y.data + (at & y.mask), rest),
+                    load_first(z.data + (at & z.mask), rest));
+        store_first(to + at, last, rest);
+    }
+}
+
+#define BY_LANE by_lane(map, x, y, z)
+#define MAP(id, name, operand_count, traits, real, integer, vector)                              \
+    ALWAYS_INLINE Vector formula_##id(Vector x, Vector y, Vector z) {                            \
+        const Map map = MAP_##id;                                                                \
+        (void)map, (void)y, (void)z;                                                             \
+        return (vector);                                                                         \
+    }                                                                                            \
+    static void loop_##id(float *to, const TileValue *x, const TileValue *y, const TileValue *z, \
+                          int64_t count) {                                                       \
+        map_loop(formula_##id, to, *x, *y, *z, count);                                           \
+    }
+#include "ops/primitives/elementwise_list.h"
+#undef MAP
+
+/* A reduction, as constants for the inlined loops. */
+typedef struct {
+    Formula *formula;
+    float identity;
+} Folding;
+
+ALWAYS_INLINE Vector fold_two(Folding fold, Vector x, Vector y) {
+    return fold.formula(x, y, x);
+}
+
+ALWAYS_INLINE VectorMask lane_numbers(void) {
+    static const int32_t NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    VectorMask numbers;
+    memcpy(&numbers, NUMBERS, sizeof numbers);
+    return numbers;
+}
+
+ALWAYS_INLINE float fold_lanes(Folding fold, Vector x) {
+#pragma GCC unroll 4
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        Vector other = x;
+#pragma GCC unroll 16
+        for (int lane = 0; lane < LANES; lane++) {
+            other[lane] = x[lane ^ distance];
+        }
+        x = fold_two(fold, x, other);
+    }
+    return x[0];
+}
+
+/* Of `count` vectors, `stride` apart, in several chains so that none waits for another. */
+ALWAYS_INLINE Vector fold_vectors(Folding fold, const float *from, int64_t count, int64_t stride) {
+    Vector total = vector_of(fold.identity);
+    int64_t index = 0;
+    if (count >= UNROLL) {
+        Vector chains[UNROLL] = {total, total, total, total};
+        for (; index + UNROLL <= count; index += UNROLL) {
+#pragma GCC unroll 4
+            for (int chain = 0; chain < UNROLL; chain++) {
+                chains[chain] = fold_two(fold, chains[chain], vector_load(from + (index + chain) * stride));
+            }
+        }
+        total = fold_two(fold, fold_two(fold, chains[0], chains[1]), fold_two(fold, chains[2], chains[3]));
+    }
+    for (; index < count; index++) {
+        total = fold_two(fold, total, vector_load(from + index * stride));
+    }
+    return total;
+}
+
+ALWAYS_INLINE void fold_each_row(Folding fold, float *to, const float *from, int64_t rows, int64_t columns) {
+    int64_t rest = columns % LANES;
+    for (int64_t row = 0; row < rows; row++, from += columns) {
+        Vector total = fold_vectors(fold, from, columns / LANES, LANES);
+        if (rest) {
+            Vector last = load_first(from + columns - rest, rest);
+            total = vector_select(lane_numbers() < (int32_t)rest, fold_two(fold, total, last), total);
+        }
+        to[row] = fold_lanes(fold, total);
+    }
+}
+
+ALWAYS_INLINE void fold_each_column(Folding fold, float *to, const float *from, int64_t rows,
+                                    int64_t columns) {
+    int64_t column = 0;
+    for (; column + LANES <= columns; column += LANES) {
+        vector_store(to + column, fold_vectors(fold, from + column, rows, columns));
+    }
+    if (column < columns) {
+        Vector total = vector_of(fold.identity);
+        for (int64_t row = 0; row < rows; row++) {
+            total = fold_two(fold, total, load_first(from + row * columns + column, columns - column));
+        }
+        store_first(to + column, total, columns - column);
+    }
+}
+
+#define DEFINE_REDUCE_LOOPS(rows_name, columns_name, formula, identity)                     \
+    static void rows_name(float *to, const float *from, int64_t rows, int64_t columns) {    \
+        fold_each_row((Folding){(formula), (identity)}, to, from, rows, columns);           \
+    }                                                                                       \
+    static void columns_name(float *to, const float *from, int64_t rows, int64_t columns) { \
+        fold_each_column((Folding){(formula), (identity)}, to, from, rows, columns);        \
+    }
+
+DEFINE_REDUCE_LOOPS(row_sums, column_sums, formula_ADD, 0)
+DEFINE_REDUCE_LOOPS(row_maxima, column_maxima, formula_MAXIMUM, -INFINITY)
+DEFINE_REDUCE_LOOPS(row_minima, column_minima, formula_MINIMUM, INFINITY)
+DEFINE_REDUCE_LOOPS(row_products, column_products, formula_MULTIPLY, 1)
+
+static void add_to_doubles(double *totals, const float *terms, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        totals[index] += terms[index];
+    }
+}
+
+ALWAYS_INLINE void copy_row(float *to, const float *from, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        vector_store(to + at, vector_load(from + at));
+    }
+    if (at < count && count > LANES) {
+        vector_store(to + count - LANES, vector_load(from + count - LANES));
+    } else if (at < count) {
+        store_first(to, load_first(from, count), count);
+    }
+}
+
+/* May write up to a vector too far, for which a register has room. */
+ALWAYS_INLINE void fill_row(float *to, float number, int64_t count) {
+    for (int64_t at = 0; at < count; at += LANES) {
+        vector_store(to + at, vector_of(number));
+    }
+}
+
+static void gather(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
+    int64_t along_rows = strides[0];
+    int64_t along_columns = strides[1];
+    for (int64_t row = 0; row < rows; row++, to += columns) {
+        const float *source = from + row * along_rows;
+        if (along_columns == 0) {
+            fill_row(to, *source, columns);
+        } else if (along_columns == 1) {
+            copy_row(to, source, columns);
+        } else {
+#pragma GCC unroll 4
+            for (int64_t column = 0; column < columns; column++) {
+                to[column] = source[column * along_columns];
+            }
+        }
+    }
+}
+
+static void scatter(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
+    int64_t along_rows = strides[0];
+    int64_t along_columns = strides[1];
+    if (columns == 1 && along_rows == 1) {
+        copy_row(to, from, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++, from += columns) {
+        float *target = to + row * along_rows;
+        if (along_columns == 1) {
+            copy_row(target, from, columns);
+        } else {
+#pragma GCC unroll 4
+            for (int64_t column = 0; column < columns; column++) {
+                target[column * along_columns] = from[column];
+            }
+        }
+    }
+}
+
+const SweepLoops VARIANT(sweep_loops) = {
+    .maps =
+        {
+#define MAP(id, ...) loop_##id,
+#include "ops/primitives/elementwise_list.h"
+#undef MAP
+        },
+    .reduce_each_row = {row_sums, row_maxima, row_minima, row_products},
+    .reduce_each_column = {column_sums, column_maxima, column_minima, column_products},
+    .add_to_doubles = add_to_doubles,
+    .gather = gather,
+    .scatter = scatter,
+};
