@@ -70,5 +70,6 @@ void error_locate(Error *error, const char *format, ...) {
 
 void error_clear(Error *error) {
     error->status = STATUS_OK;
+    error->has_culprit = false;
     error->message[0] = '\0';
 }

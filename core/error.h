@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
@@ -16,6 +17,8 @@ enum { ERROR_CAPACITY = 16384 }; /* Room to list about a hundred faults at once.
 typedef struct {
     Status status;
     char message[ERROR_CAPACITY];
+    bool has_culprit; /* A kernel met this bad index, and whoever fed it may know from which sample. */
+    int64_t culprit;
 } Error;
 
 void error_set(Error *error, Status status, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -56,6 +56,10 @@ static void run_lookup(const Call *call) {
     if (gathers ? lookup_gather(&lookup, &bad) : lookup_scatter(&lookup, rule->reduction, &bad)) {
         return;
     }
+    if (!of_labels && !error_is_set(call->error)) {
+        call->error->has_culprit = true;
+        call->error->culprit = bad;
+    }
     if (of_labels) {
         error_set(call->error, STATUS_BAD_INPUT,
                   "the label %" PRId64 " is out of range for %" PRId64 " classes", bad, lookup.extent);

@@ -38,12 +38,28 @@ static void fill_inputs(Runner *runner, int64_t step, Error *error) {
     }
 }
 
-/* A kernel knows the bad label but not its sample, so this looks for it in the batch. */
-static void name_bad_label(const Runner *runner, int64_t step, Error *error) {
+static void locate_index(const Runner *runner, int64_t step, Error *error) {
+    for (int i = 0; i < runner->dataset.count; i++) {
+        const Samples *samples = runner->dataset.items[i];
+        bool may_index = samples != runner->labels && !dtype_is_float(samples->dtype);
+        int64_t sample = may_index ? feed_find_value(&runner->feed, step, samples, error->culprit) : -1;
+        if (sample >= 0) {
+            Arena arena = {0};
+            error_locate(error, "%s", samples_describe(&arena, samples, sample));
+            arena_release(&arena);
+            return;
+        }
+    }
+}
+
+/* A kernel knows a bad label or index but not its sample, so this looks for it in the batch. */
+static void name_bad_sample(const Runner *runner, int64_t step, Error *error) {
     Error found = {0};
-    if (runner->labels && error->status == STATUS_BAD_INPUT &&
+    if (runner->labels &&
         !feed_check_values(&runner->feed, step, runner->labels, runner->allowed_labels, &found)) {
         *error = found;
+    } else if (error->has_culprit) {
+        locate_index(runner, step, error);
     }
 }
 
@@ -51,7 +67,7 @@ bool runner_run(Runner *runner, int64_t step, double *scalars, int count, Error 
     fill_inputs(runner, step, error);
     bool filled = !error_is_set(error);
     if (!executor_run(runner->executor, error) && filled) {
-        name_bad_label(runner, step, error);
+        name_bad_sample(runner, step, error);
     }
     /* One collective carries both the failure and the scalars' bits, since -0.0 is the least as an integer.
      */
