@@ -60,7 +60,7 @@ static bool narrow_to_block(const Program *program, const Layout *from, const La
         }
         if (layout_includes(to, program->rank)) {
             Stripe stripe;
-            cut_stripe(cut, digits_index(&cut->digits, program->rank - to->ranks.first), &stripe);
+            layout_stripe(to, axis, program->rank, &stripe);
             int64_t count = stripe_count(&stripe);
             *tensor = tensor_slice(tensor, axis, count ? stripe_index(&stripe, 0) : 0, count);
         }

@@ -25,9 +25,8 @@ Task *task_create(Program *program, TaskKind kind, const Node *node, const Place
 static void find_starts(const Program *program, const Value *value, int64_t *starts) {
     const Layout *layout = sharded_layout(program->sharded, value);
     for (int axis = 0; axis < value->shape.rank; axis++) {
-        const Cut *cut = layout->cuts[axis];
         Stripe stripe;
-        cut_stripe(cut, digits_index(&cut->digits, program->rank - layout->ranks.first), &stripe);
+        layout_stripe(layout, axis, program->rank, &stripe);
         starts[axis] = stripe_count(&stripe) ? stripe_index(&stripe, 0) : stripe.spans[0].start;
     }
 }

@@ -1,6 +1,7 @@
 #include "tests/support/programs.h"
 
 #include "ops/evaluate.h"
+#include "ops/rewrite.h"
 #include "tests/support/test.h"
 
 #include <math.h>
@@ -12,13 +13,26 @@ Value *given_parameter(Graph *graph, Tensor elements) {
     return parameter;
 }
 
-Sharded *one_rank_sharded(Graph *graph) {
-    REQUIRE(!graph_failed(graph));
+static bool spell_out(Rewrite *rewrite, const Node *node, Value *const *operands, Value **results,
+                      void *context) {
+    (void)context;
+    if (node->op->reference || node->op->fast || !node->op->decompose) {
+        return false;
+    }
+    node->op->decompose(rewrite->target, node, operands, results);
+    return true;
+}
+
+Sharded *one_rank_sharded(Graph *whole) {
+    REQUIRE(!graph_failed(whole));
+    Graph *graph = graph_rewrite(whole, spell_out, NULL).target;
     Sharded *sharded = ARENA_NEW(test_arena, Sharded);
-    *sharded = (Sharded){.graph = graph, .ranks = 1};
-    LayoutPool pool = layout_pool(test_arena);
+    *sharded =
+        (Sharded){.graph = graph, .ranks = 1, .node_size = 1, .pool = ARENA_NEW(test_arena, LayoutPool)};
+    *sharded->pool = layout_pool(test_arena);
     for (int id = 0; id < graph->values.count; id++) {
-        const Layout *layout = layout_whole(&pool, &graph->values.items[id]->shape, (RankRange){0, 1});
+        const Layout *layout =
+            layout_whole(sharded->pool, &graph->values.items[id]->shape, (RankRange){0, 1});
         LIST_PUSH(test_arena, &sharded->layouts, layout);
     }
     return sharded;
@@ -46,7 +60,9 @@ OneRank one_rank_executor(Graph *graph, int threads) {
     REQUIRE(executor);
     for (int index = 0; index < executor_input_count(executor); index++) {
         const Block *input = executor_input(executor, index);
-        tensor_copy(&input->tensor, &input->variable->initial.stored);
+        if (input->variable->initial.kind == INITIAL_STORED) {
+            tensor_copy(&input->tensor, &input->variable->initial.stored);
+        }
     }
     return (OneRank){executor, spec.store};
 }

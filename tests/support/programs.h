@@ -8,7 +8,7 @@
 /* A parameter whose Variable stores these elements, as given_input's does. */
 Value *given_parameter(Graph *graph, Tensor elements);
 
-/* For a graph without composites, with every value whole on the one rank. */
+/* With every value whole on the one rank, and composites spelled out unless they have a kernel. */
 Sharded *one_rank_sharded(Graph *graph);
 Program *one_rank_program(Graph *graph, int threads);
 
