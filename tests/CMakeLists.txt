@@ -42,6 +42,7 @@ endif()
 # One program for each file.
 add_custom_target(benchmarks)
 file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.c)
+list(FILTER benchmark_sources EXCLUDE REGEX "/solve_iopddl\\.c$")
 foreach(source ${benchmark_sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} EXCLUDE_FROM_ALL ${source})
@@ -49,3 +50,8 @@ foreach(source ${benchmark_sources})
     target_link_libraries(${name} PRIVATE weft_test_support)
     add_dependencies(benchmarks ${name})
 endforeach()
+
+# The solver's contest driver is part of the default build.
+add_executable(solve_iopddl benchmarks/solve_iopddl.c)
+set_target_properties(solve_iopddl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(solve_iopddl PRIVATE weft_internal)

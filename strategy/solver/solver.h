@@ -71,7 +71,7 @@ typedef struct {
     int64_t work;  /* How much was spent. */
 } SolverResult;
 
-/* Only the choices go in the arena. False if the problem breaks the rules above, or memory runs out. */
+/* Only the choices go in the arena. False if the problem breaks the rules above. */
 bool solver_solve(Arena *arena, const SolverProblem *problem, const SolverOptions *options,
                   SolverResult *result, Error *error);
 
