@@ -12,9 +12,9 @@ typedef struct {
     const char *cpus;     /* This rank's processors, such as "0-3". NULL in a preview. */
 } Placement;
 
-/* Collective. Binds this process and its OpenMP threads, sets OpenMP's thread count, and keeps OpenBLAS to
- * the thread that calls it. `threads` is a rank's count, or 0 for OMP_NUM_THREADS or else the rank's cores.
- */
+/* Collective. Binds this process and its OpenMP threads. `threads` is a rank's count, or 0 for
+ * OMP_NUM_THREADS or else the rank's cores. OpenMP's default becomes one thread, which keeps OpenBLAS to the
+ * thread that calls it, so a parallel region says num_threads(cluster.threads). */
 bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error);
 
 /* What `ranks` ranks would get on machines like this one, without MPI and without binding anything. Ranks
