@@ -15,10 +15,12 @@ foreach(schema ${schemas})
     add_custom_command(OUTPUT ${generated}.c ${generated}.h DEPENDS ${schema}
                        COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${PROJECT_BINARY_DIR}/generated ${schema})
     set_source_files_properties(${generated}.c PROPERTIES COMPILE_OPTIONS -w)
-    list(APPEND sources ${generated}.c)
+    list(APPEND generated_sources ${generated}.c)
 endforeach()
+add_custom_target(weft_generated DEPENDS ${generated_sources})
 
-add_library(weft_objects OBJECT ${sources})
+add_library(weft_objects OBJECT ${sources} ${generated_sources})
+add_dependencies(weft_objects weft_generated)
 target_link_libraries(weft_objects PRIVATE weft_dependencies)
 set_source_files_properties(core/dtype.c PROPERTIES COMPILE_OPTIONS -O3) # Its loops are left to the vectoriser.
 set(WEFT_OBJECTS $<TARGET_OBJECTS:weft_objects>)
