@@ -21,15 +21,14 @@ static const Expansion *expand(Graph *graph, Node *node) {
     return expansion;
 }
 
-Assignment *assignment_create(Graph *graph, int ranks, int node_size) {
+Assignment *assignment_create(Graph *graph, LayoutPool *pool, int ranks, int node_size) {
     Arena *arena = graph->arena;
     Assignment *assignment = ARENA_NEW(arena, Assignment);
     *assignment = (Assignment){.graph = graph,
-                               .pool = ARENA_NEW(arena, LayoutPool),
+                               .pool = pool,
                                .ranks = ranks,
                                .node_size = node_size,
                                .step_node_count = graph->nodes.count};
-    *assignment->pool = layout_pool(arena);
     const Stamp stamp = graph->stamp;
     Expansions expansions = {0};
     for (int id = 0; id < graph->nodes.count; id++) {

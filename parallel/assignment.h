@@ -30,7 +30,7 @@ typedef struct {
 } Assignment;
 
 /* Appends every composite's decomposition to the graph, and starts with nothing cut. */
-Assignment *assignment_create(Graph *graph, int ranks, int node_size);
+Assignment *assignment_create(Graph *graph, LayoutPool *pool, int ranks, int node_size);
 
 /* Back to nothing cut. */
 void assignment_clear(Assignment *assignment);

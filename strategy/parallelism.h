@@ -29,6 +29,37 @@ typedef struct {
     MeshAxisNames dims[MAX_RANK];
 } LayoutAnnotation;
 
+/* The layout of a named tensor, as parallel/layout_text.h writes it. */
+typedef struct {
+    const char *tensor;
+    const char *layout;
+    const char *place;
+} SavedLayout;
+
+/* A node of the model, or LOSS_NODE_NAME, with the layouts in which it takes and makes its tensors. */
+typedef struct {
+    const char *name;
+    const char *place;
+    bool recomputed;
+    LIST(SavedLayout) tensors;
+} SavedNode;
+
+#define LOSS_NODE_NAME "(loss)"
+
+typedef struct {
+    SavedLayout kept;
+    SavedLayout updated; /* Where the optimizer works on it. Its text is NULL if that is where it is kept. */
+    bool regathered;     /* For the backward pass, instead of being kept gathered. */
+} SavedParameter;
+
+/* A plan in the model's own names, so that it outlasts changes to the primitives. */
+typedef struct {
+    const char *place;
+    int ranks;
+    LIST(SavedNode) nodes;
+    LIST(SavedParameter) parameters;
+} SavedPlan;
+
 enum { ZERO_UNSET = -1 };
 
 typedef struct {
@@ -39,6 +70,7 @@ typedef struct {
     LIST(MeshAxis) mesh; /* The last axis varies fastest with the rank. */
     const char *mesh_place;
     LIST(LayoutAnnotation) layouts;
+    const SavedPlan *saved; /* NULL, or what to do wherever the annotations are silent. */
 } Parallelism;
 
 #endif

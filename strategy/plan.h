@@ -17,7 +17,8 @@ typedef struct Plan {
 } Plan;
 
 typedef struct {
-    const Graph *graph; /* The whole step: forward, gradients and updates. */
+    Graph
+        *graph; /* The whole step: forward, gradients and updates. It gains the composites' decompositions. */
     const Parallelism *parallelism;
     Cluster cluster;
     /* NULL, or the plan of another graph of the same model, such as training's for evaluation. Parameters and
