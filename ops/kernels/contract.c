@@ -2,16 +2,12 @@
 
 #include "core/integer.h"
 #include "ops/kernels/gemm_blas.h"
+#include "ops/kernels/gemm_threads.h"
 
 #include <omp.h>
 #include <stdlib.h>
 
 enum { LEFT, RIGHT, RESULT, TENSOR_COUNT };
-
-enum {
-    THREAD_WORK = 1 << 18, /* The multiplications that repay waking a thread. */
-    CUT_MULTIPLE = 16,     /* Threads cut a result at whole cache lines. */
-};
 
 typedef enum { LOOP_BATCH, LOOP_ROWS, LOOP_COLUMNS, LOOP_DEPTH } LoopKind;
 
@@ -108,7 +104,7 @@ static Nest nest_of(const Call *call) {
  */
 static int64_t loop_merit(const Loop *loop) {
     bool contiguous = loop->strides[LEFT] == 1 || loop->strides[RIGHT] == 1 || loop->strides[RESULT] == 1;
-    return loop->extent * (contiguous ? CUT_MULTIPLE : 1);
+    return loop->extent * (contiguous ? LINE_ELEMENTS : 1);
 }
 
 static Loop take_best(Nest *nest, LoopKind kind) {
@@ -152,11 +148,8 @@ static Schedule schedule_of(const Call *call) {
     }
     double work =
         (double)shape_count(&call->results[0].shape) * (double)(depth.extent * nest_points(&schedule.summed));
-    schedule.threads = work / THREAD_WORK < call->threads ? (int)(work / THREAD_WORK) : call->threads;
-    schedule.threads = (int)larger(schedule.threads, 1);
-    int64_t products = nest_points(&schedule.outer);
-    bool plenty = products >= 8 * schedule.threads; /* Then whole products leave little imbalance. */
-    schedule.pieces = plenty ? 1 : schedule.threads / greatest_common_divisor(products, schedule.threads);
+    schedule.threads = threads_for(work, call->threads);
+    schedule.pieces = pieces_for(nest_points(&schedule.outer), schedule.threads);
     return schedule;
 }
 
@@ -171,10 +164,11 @@ static void add_offsets(const Nest *nest, int64_t point, int64_t *offsets) {
     }
 }
 
+/* Cuts at whole cache lines, so that no two threads write to one. */
 static Interval cut(int64_t extent, int64_t pieces, int64_t piece) {
-    int64_t lines = ceil_divide(extent, CUT_MULTIPLE);
-    return (Interval){smaller(block_start(lines, pieces, piece) * CUT_MULTIPLE, extent),
-                      smaller(block_start(lines, pieces, piece + 1) * CUT_MULTIPLE, extent)};
+    int64_t lines = ceil_divide(extent, LINE_ELEMENTS);
+    return (Interval){smaller(block_start(lines, pieces, piece) * LINE_ELEMENTS, extent),
+                      smaller(block_start(lines, pieces, piece + 1) * LINE_ELEMENTS, extent)};
 }
 
 /* Narrows a product to one of a grid of pieces that are as square as can be, so that each reads the least. */

@@ -23,6 +23,7 @@ typedef struct {
     bool accumulate;
 } Gemm;
 
+enum { LINE_ELEMENTS = 16 };           /* In a cache line. */
 enum { GEMM_SCRATCH_BYTES = 1 << 20 }; /* Enough for any product. Small ones touch only its start. */
 
 /* `scratch` is aligned to 64 bytes. */

@@ -97,6 +97,20 @@ void VARIANT(gemm_copy)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     }
 }
 
+void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
+    const int64_t whole = to.column_stride == 1 && from.column_stride == 1 ? columns / LANES * LANES : 0;
+    for (int64_t row = 0; row < rows; row++) {
+        float *target = to.data + row * to.row_stride;
+        const float *source = from.data + row * from.row_stride;
+        for (int64_t column = 0; column < whole; column += LANES) {
+            vector_store(target + column, vector_load(target + column) + vector_load(source + column));
+        }
+        for (int64_t column = whole; column < columns; column++) {
+            target[column * to.column_stride] += source[column * from.column_stride];
+        }
+    }
+}
+
 /* Goes along the source's rows, which is the order that the processor fetches ahead in. */
 static void pack_rows(float *panels, int64_t panel_stride, Matrix from, int64_t rows, int64_t panel_count) {
     for (int64_t row = 0; row < rows; row++) {

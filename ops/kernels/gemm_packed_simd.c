@@ -14,8 +14,7 @@ enum {
     GROUP_STRIPS =
         8, /* A transposed left matrix is packed in groups of strips that span whole cache lines. */
     GROUP_ROWS = GROUP_STRIPS * TILE_ROWS,
-    LINE = 16, /* Elements in a cache line. */
-    GROUP_ELEMENTS = GROUP_ROWS * (BLOCK_DEPTH + LINE),
+    GROUP_ELEMENTS = GROUP_ROWS * (BLOCK_DEPTH + LINE_ELEMENTS),
 };
 
 _Static_assert(2 * (BLOCK_ELEMENTS + GROUP_ELEMENTS) * sizeof(float) <= GEMM_SCRATCH_BYTES,
@@ -146,11 +145,12 @@ static void run_block(Product *product) {
 }
 
 static void run(const Gemm *gemm, void *scratch) {
-    Product product = {.gemm = gemm, .block_depth = even_part(gemm->depth, BLOCK_DEPTH, LINE)};
+    Product product = {.gemm = gemm, .block_depth = even_part(gemm->depth, BLOCK_DEPTH, LINE_ELEMENTS)};
     int64_t panels_a_block = BLOCK_ELEMENTS / TILE_COLUMNS / product.block_depth;
     product.block_columns = even_part(gemm->columns, panels_a_block * TILE_COLUMNS, TILE_COLUMNS);
     product.packs_left = gemm->left.column_stride != 1;
-    int64_t stride = product.block_depth | LINE; /* An odd number of lines spreads the rows over the cache. */
+    int64_t stride =
+        product.block_depth | LINE_ELEMENTS; /* An odd number of lines spreads the rows over the cache. */
     product.group = (Matrix){scratch, stride, 1};
     product.next_group = matrix_from(product.group, GROUP_ROWS, 0);
     float *panels = matrix_from(product.next_group, GROUP_ROWS, 0).data;

@@ -39,21 +39,6 @@ ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
     }
 }
 
-/* For a tile that ends within a vector, or whose rows are not contiguous. */
-static void store_elements(const float *sums, const Strip *strip, int64_t first) {
-    Matrix result = matrix_from(strip->result, 0, first);
-    int64_t columns = smaller(strip->columns - first, TILE_COLUMNS);
-    if (!strip->accumulate) {
-        VARIANT(gemm_copy)(result, (Matrix){(float *)sums, TILE_COLUMNS, 1}, strip->rows, columns);
-        return;
-    }
-    for (int64_t column = 0; column < columns; column++) {
-        for (int64_t row = 0; row < strip->rows; row++) {
-            *matrix_from(result, row, column).data += sums[row * TILE_COLUMNS + column];
-        }
-    }
-}
-
 ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, int rows, int vectors) {
     Matrix result = matrix_from(strip->result, 0, first);
     UNROLLED for (int row = 0; row < rows; row++) {
@@ -84,7 +69,8 @@ ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, 
     } else {
         float sums[TILE_ROWS * TILE_COLUMNS];
         tile_store(&tile, rows, vectors, (Matrix){sums, TILE_COLUMNS, 1}, false);
-        store_elements(sums, strip, first);
+        (strip->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(
+            result, (Matrix){sums, TILE_COLUMNS, 1}, rows, smaller(strip->columns - first, TILE_COLUMNS));
     }
 }
 

@@ -90,4 +90,7 @@ void VARIANT(gemm_pack)(float *panels, int64_t panel_stride, Matrix from, int64_
 /* Copies between matrices of any strides, by vectors where each has a stride of 1. */
 void VARIANT(gemm_copy)(Matrix to, Matrix from, int64_t rows, int64_t columns);
 
+/* Adds `from` to `to`, which may have any strides. */
+void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns);
+
 #endif

@@ -9,7 +9,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* SLEEF(expf, u10) is SLEEF's expf for this width, good to 1.0 units in the last place. */
+/* SLEEF(expf, u10) is SLEEF's expf for this width, good to 1.0 units in the last place.
+ * NATIVE_MAXIMUM and NATIVE_MINIMUM pass on a NaN in their second operand, and on x86-64 only there. */
 #if defined(__AVX512F__)
 #include <immintrin.h>
 #define LANES 16
@@ -17,6 +18,8 @@
 #define SLEEF(function, accuracy) Sleef_##function##16_##accuracy##avx512f
 #define SLEEF_EXACT(function) Sleef_##function##16_avx512f
 #define NATIVE_SQUARE_ROOT _mm512_sqrt_ps
+#define NATIVE_MAXIMUM _mm512_max_ps
+#define NATIVE_MINIMUM _mm512_min_ps
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define LANES 8
@@ -24,6 +27,8 @@
 #define SLEEF(function, accuracy) Sleef_##function##8_##accuracy##avx2
 #define SLEEF_EXACT(function) Sleef_##function##8_avx2
 #define NATIVE_SQUARE_ROOT _mm256_sqrt_ps
+#define NATIVE_MAXIMUM _mm256_max_ps
+#define NATIVE_MINIMUM _mm256_min_ps
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define LANES 4
@@ -31,6 +36,8 @@
 #define SLEEF(function, accuracy) Sleef_##function##4_##accuracy
 #define SLEEF_EXACT(function) Sleef_##function##4
 #define NATIVE_SQUARE_ROOT vsqrtq_f32
+#define NATIVE_MAXIMUM vmaxq_f32
+#define NATIVE_MINIMUM vminq_f32
 #else
 #include <emmintrin.h>
 #define LANES 4
@@ -38,6 +45,8 @@
 #define SLEEF(function, accuracy) Sleef_##function##4_##accuracy##sse2
 #define SLEEF_EXACT(function) Sleef_##function##4_sse2
 #define NATIVE_SQUARE_ROOT _mm_sqrt_ps
+#define NATIVE_MAXIMUM _mm_max_ps
+#define NATIVE_MINIMUM _mm_min_ps
 #endif
 
 #define VARIANT(name) JOIN_EXPANDED(name, INSTRUCTION_SET)
@@ -79,8 +88,21 @@ ALWAYS_INLINE Vector vector_square_root(Vector x) {
     return NATIVE_SQUARE_ROOT(x);
 }
 
+/* Within 2 units in the last place, except that results below 2e-38 are 0. SLEEF's takes several times as
+ * long, as it is a call that spills every register, and its subnormal results slow the products that take
+ * them up. */
 ALWAYS_INLINE Vector vector_exp(Vector x) {
-    return SLEEF(expf, u10)(x);
+    typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
+    const float rounder =
+        0x1.8p23F + 126; /* Adding it leaves the exponent field of 2^(n - 1) in the low bits. */
+    x = NATIVE_MINIMUM(vector_of(89), NATIVE_MAXIMUM(vector_of(-87.5F), x));
+    const Vector rounded = x * 1.44269504F + rounder;
+    const Vector n = rounded - rounder;
+    const Vector r = x - n * 0.693359375F + n * 2.12194440e-4F; /* x - n log(2), with log(2) in two parts. */
+    Vector twice = r * 0.00276291193F + 0.0167374712F;          /* A minimax fit of 2 exp(r). */
+    twice = ((twice * r + 0.0833367797F) * r + 0.33333041F) * r + 0.999999869F;
+    twice = (twice * r + 2) * r + 2;
+    return twice * (Vector)((Bits)rounded << 23);
 }
 
 ALWAYS_INLINE Vector vector_sigmoid(Vector x) {

@@ -1,0 +1,338 @@
+#include "ops/composites/attention.h"
+#include "ops/kernels/attention_mask.h"
+
+#include <math.h>
+
+enum { PEAK, SUM, MEAN }; /* The rows of a workspace's numbers. */
+
+/* One panel of a block against the live keys of a chunk. */
+typedef struct {
+    int64_t query;  /* The first, in the head. */
+    int64_t column; /* The same, in the block. */
+    int64_t chunk;  /* The chunk's first key. */
+    int64_t first;  /* The first live key, in the chunk. */
+    int64_t count;  /* Of live keys. */
+    KeyRange biased;
+} Panel;
+
+ALWAYS_INLINE void multiply_strip(const Gemm *gemm, Matrix left, int64_t row, int rows) {
+    for (int64_t column = 0; column < gemm->columns; column += PANEL) {
+        Tile tile = {0};
+        tile_multiply(&tile, rows, PANEL_VECTORS, matrix_from(left, row, 0),
+                      (Matrix){gemm->right.data + column, gemm->right.row_stride, 1}, gemm->depth);
+        tile_store(
+            &tile, rows, PANEL_VECTORS,
+            (Matrix){gemm->result.data + row * gemm->result.row_stride + column, gemm->result.row_stride, 1},
+            gemm->accumulate);
+    }
+}
+
+ALWAYS_INLINE void multiply_strips(const Gemm *gemm, Matrix left) {
+    for (int64_t row = 0; row < gemm->rows; row += TILE_ROWS) {
+        WITH_CONSTANT_ROWS(smaller(gemm->rows - row, TILE_ROWS), multiply_strip, gemm, left, row);
+    }
+}
+
+/* For matrices in the workspace, which need no packing. It writes whole panels. */
+static void multiply(const Gemm *gemm) {
+    if (gemm->left.column_stride == 1) {
+        multiply_strips(gemm, (Matrix){gemm->left.data, gemm->left.row_stride, 1});
+    } else {
+        multiply_strips(gemm, (Matrix){gemm->left.data, 1, gemm->left.column_stride});
+    }
+}
+
+ALWAYS_INLINE float *at(Matrix matrix, int64_t row, int64_t column) {
+    return matrix.data + row * matrix.row_stride + column;
+}
+
+static void fill(Matrix matrix, int64_t rows, int64_t columns, float value) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            vector_store(at(matrix, row, column), vector_of(value));
+        }
+    }
+}
+
+/* Multiplies a vector's worth of columns, each by its own factor. */
+ALWAYS_INLINE void scale_columns(Matrix matrix, int64_t rows, int64_t column, Vector factors) {
+    for (int64_t row = 0; row < rows; row++) {
+        vector_store(at(matrix, row, column), vector_load(at(matrix, row, column)) * factors);
+    }
+}
+
+static void scale_all(Matrix matrix, int64_t rows, int64_t columns, float factor) {
+    for (int64_t column = 0; column < columns; column += LANES) {
+        scale_columns(matrix, rows, column, vector_of(factor));
+    }
+}
+
+/* Brings `count` rows from `query` on into a block, as its columns. Those that fill up the last panel are 0.
+ */
+static void load_block(Matrix block, Matrix from, int64_t query, int64_t count, int64_t features) {
+    if (count % PANEL) {
+        fill(matrix_from(block, 0, count / PANEL * PANEL), features, PANEL, 0);
+    }
+    VARIANT(gemm_copy)(block, matrix_transposed(matrix_from(from, query, 0)), features, count);
+}
+
+static void load_keys(const Head *head, Workspace *space) {
+    VARIANT(survey_bias)(head, space);
+    VARIANT(gemm_copy)(space->key, head->operands[ATTENTION_KEY], head->keys, head->depth);
+    VARIANT(gemm_copy)(space->value, head->operands[ATTENTION_VALUE], head->keys, head->width);
+}
+
+static void load_queries(const Head *head, const Workspace *space, int64_t query, int64_t count) {
+    load_block(space->query, head->operands[ATTENTION_QUERY], query, count, head->depth);
+    scale_all(space->query, head->depth, count, head->scale);
+}
+
+static Panel panel_at(const Head *head, const Workspace *space, int64_t query, int64_t chunk) {
+    Coverage coverage = coverage_at(head, space, query, chunk);
+    return (Panel){.query = query,
+                   .column = query % BLOCK_QUERIES,
+                   .chunk = chunk,
+                   .first = coverage.live.first,
+                   .count = coverage.live.end - coverage.live.first,
+                   .biased = coverage.biased};
+}
+
+/* scores [keys, panel] = rows [keys, features] block [features, panel] */
+static void compare(const Panel *panel, Matrix scores, Matrix rows, Matrix block, int64_t features) {
+    multiply(&(Gemm){.rows = panel->count,
+                     .columns = PANEL,
+                     .depth = features,
+                     .left = matrix_from(rows, panel->chunk + panel->first, 0),
+                     .right = matrix_from(block, 0, panel->column),
+                     .result = matrix_from(scores, panel->first, panel->column)});
+}
+
+/* block [features, panel] += rows' [features, keys] weights [keys, panel] */
+static void mix(const Panel *panel, Matrix block, Matrix rows, Matrix weights, int64_t features) {
+    multiply(&(Gemm){.rows = features,
+                     .columns = PANEL,
+                     .depth = panel->count,
+                     .left = matrix_transposed(matrix_from(rows, panel->chunk + panel->first, 0)),
+                     .right = matrix_from(weights, panel->first, panel->column),
+                     .result = matrix_from(block, 0, panel->column),
+                     .accumulate = true});
+}
+
+static void compute_scores(const Head *head, const Workspace *space, const Panel *panel) {
+    compare(panel, space->scores, space->key, space->query, head->depth);
+    const int64_t biased = panel->biased.end - panel->biased.first;
+    if (biased == 0) {
+        return;
+    }
+    const Matrix bias = space->bias;
+    const Matrix scores = matrix_from(space->scores, panel->biased.first, panel->column);
+    load_block(bias, matrix_from(*head->bias, 0, panel->chunk + panel->biased.first), panel->query,
+               smaller(head->queries - panel->query, PANEL), biased);
+    for (int64_t key = 0; key < biased; key++) {
+        UNROLLED for (int column = 0; column < PANEL; column += LANES) {
+            vector_store(at(scores, key, column),
+                         vector_load(at(scores, key, column)) + vector_load(at(bias, key, column)));
+        }
+    }
+}
+
+/* What is taken from the scores: their peak, or 0 while all are masked. */
+ALWAYS_INLINE Vector shift_for(Vector peak) {
+    return vector_select(peak == -INFINITY, vector_of(0), peak);
+}
+
+/* Turns a vector's worth of columns into powers of their highest score so far, and brings what earlier chunks
+ * have added up to the same peak. */
+static void exponentiate(const Head *head, const Workspace *space, const Panel *panel, int64_t column) {
+    const Matrix scores = matrix_from(space->scores, panel->first, column);
+    const int64_t count = panel->count;
+    const Vector old_peak = vector_load(at(space->numbers, PEAK, column));
+    Vector peak = old_peak;
+    Vector other_peak = vector_load(at(scores, count - 1, 0));
+    for (int64_t key = 0; key + 1 < count; key += 2) {
+        peak = NATIVE_MAXIMUM(peak, vector_load(at(scores, key, 0)));
+        other_peak = NATIVE_MAXIMUM(other_peak, vector_load(at(scores, key + 1, 0)));
+    }
+    peak = NATIVE_MAXIMUM(peak, other_peak);
+    const Vector shift = shift_for(peak);
+    Vector sum = {0};
+    for (int64_t key = 0; key < count; key++) {
+        Vector power = vector_exp(vector_load(at(scores, key, 0)) - shift);
+        vector_store(at(scores, key, 0), power);
+        sum += power;
+    }
+    const Vector decay = vector_exp(old_peak - shift);
+    vector_store(at(space->numbers, PEAK, column), peak);
+    vector_store(at(space->numbers, SUM, column), vector_load(at(space->numbers, SUM, column)) * decay + sum);
+    if (panel->chunk > 0) {
+        scale_columns(space->result, head->width, column, decay);
+    }
+}
+
+static void store_outputs(const Head *head, const Workspace *space, int64_t query, int64_t count) {
+    for (int64_t column = 0; column < count; column += LANES) {
+        float *peaks = at(space->numbers, PEAK, column);
+        float *sums = at(space->numbers, SUM, column);
+        vector_store(peaks, shift_for(vector_load(peaks)));
+        vector_store(sums, vector_select(vector_load(sums) == 0, vector_of(1), vector_load(sums)));
+        scale_columns(space->result, head->width, column, 1 / vector_load(sums));
+    }
+    const Matrix numbers = matrix_transposed(space->numbers);
+    VARIANT(gemm_copy)
+    (matrix_from(head->results[ATTENTION_OUTPUT], query, 0), matrix_transposed(space->result), count,
+     head->width);
+    VARIANT(gemm_copy)
+    (matrix_from(head->results[ATTENTION_PEAK], query, 0), matrix_from(numbers, 0, PEAK), count, 1);
+    VARIANT(gemm_copy)
+    (matrix_from(head->results[ATTENTION_SUM], query, 0), matrix_from(numbers, 0, SUM), count, 1);
+}
+
+static void forward(const Head *head, Workspace *space) {
+    load_keys(head, space);
+    for (int64_t query = head->piece * BLOCK_QUERIES; query < head->queries;
+         query += head->pieces * BLOCK_QUERIES) {
+        const int64_t count = smaller(head->queries - query, BLOCK_QUERIES);
+        load_queries(head, space, query, count);
+        fill(space->result, head->width, round_up(count, PANEL), 0);
+        fill(matrix_from(space->numbers, PEAK, 0), 1, BLOCK_QUERIES, -INFINITY);
+        fill(matrix_from(space->numbers, SUM, 0), 1, BLOCK_QUERIES, 0);
+        for (int64_t chunk = 0; chunk < head->keys; chunk += CHUNK_KEYS) {
+            for (int64_t column = 0; column < count; column += PANEL) {
+                const Panel panel = panel_at(head, space, query + column, chunk);
+                if (panel.count == 0) {
+                    continue;
+                }
+                compute_scores(head, space, &panel);
+                for (int lane = 0; lane < PANEL; lane += LANES) {
+                    exponentiate(head, space, &panel, column + lane);
+                }
+                mix(&panel, space->result, space->value, space->scores, head->width);
+            }
+        }
+        store_outputs(head, space, query, count);
+    }
+}
+
+/* Turns the scores into weights, and the weights' gradient into that of the scores. */
+static void differentiate_softmax(const Workspace *space, const Panel *panel, int64_t column) {
+    const Matrix scores = matrix_from(space->scores, panel->first, column);
+    const Matrix gradient = matrix_from(space->score_gradient, panel->first, column);
+    const Vector peak = vector_load(at(space->numbers, PEAK, column));
+    const Vector share = 1 / vector_load(at(space->numbers, SUM, column));
+    const Vector mean = vector_load(at(space->numbers, MEAN, column));
+    const int64_t count = panel->count;
+    for (int64_t key = 0; key < count; key++) {
+        Vector weight = vector_exp(vector_load(at(scores, key, 0)) - peak) * share;
+        vector_store(at(scores, key, 0), weight);
+        vector_store(at(gradient, key, 0), weight * (vector_load(at(gradient, key, 0)) - mean));
+    }
+}
+
+static bool reaches(const Panel *panel, int64_t first, int64_t end) {
+    return panel->count && panel->first < end && first < panel->first + panel->count;
+}
+
+/* Clears what a panel left stale among the keys from `first` up to `end`. */
+static void clear_masked(const Workspace *space, const Panel *panel, int64_t first, int64_t end) {
+    if (panel->first <= first && end <= panel->first + panel->count) {
+        return;
+    }
+    for (int64_t key = first; key < end; key++) {
+        if (!reaches(panel, key, key + 1)) {
+            fill(matrix_from(space->scores, key, panel->column), 1, PANEL, 0);
+            fill(matrix_from(space->score_gradient, key, panel->column), 1, PANEL, 0);
+        }
+    }
+}
+
+/* Adds to the gradients of one strip of a chunk's keys and values, from the panels that reach it. */
+static void gather_strip(const Head *head, const Workspace *space, const Panel *panels, int count,
+                         int64_t key) {
+    const int64_t end = smaller(key + TILE_ROWS, head->keys - panels->chunk);
+    for (; count > 0 && !reaches(panels, key, end); count--) {
+        panels++;
+    }
+    while (count > 0 && !reaches(&panels[count - 1], key, end)) {
+        count--;
+    }
+    if (count == 0) {
+        return;
+    }
+    for (int index = 0; index < count; index++) {
+        clear_masked(space, &panels[index], key, end);
+    }
+    Gemm gemm = {.rows = end - key,
+                 .columns = head->width,
+                 .depth = smaller(count * PANEL, head->queries - panels->query),
+                 .left = matrix_from(space->scores, key, panels->column),
+                 .right = matrix_from(space->cotangent_rows, panels->column, 0),
+                 .result = matrix_from(space->value_gradient, panels->chunk + key, 0),
+                 .accumulate = true};
+    multiply(&gemm);
+    gemm.columns = head->depth;
+    gemm.left = matrix_from(space->score_gradient, key, panels->column);
+    gemm.right = matrix_from(space->query_rows, panels->column, 0);
+    gemm.result = matrix_from(space->key_gradient, panels->chunk + key, 0);
+    multiply(&gemm);
+}
+
+static void backward_chunk(const Head *head, const Workspace *space, int64_t query, int64_t chunk) {
+    Panel panels[BLOCK_QUERIES / PANEL];
+    int count = 0;
+    for (; count < COUNT_OF(panels) && query + count * PANEL < head->queries; count++) {
+        Panel *panel = &panels[count];
+        *panel = panel_at(head, space, query + count * PANEL, chunk);
+        if (panel->count == 0) {
+            continue;
+        }
+        compute_scores(head, space, panel);
+        compare(panel, space->score_gradient, space->value, space->cotangent, head->width);
+        for (int lane = 0; lane < PANEL; lane += LANES) {
+            differentiate_softmax(space, panel, panel->column + lane);
+        }
+        mix(panel, space->result, space->key, space->score_gradient, head->depth);
+    }
+    for (int64_t key = 0; count > 0 && key < smaller(head->keys - chunk, CHUNK_KEYS); key += TILE_ROWS) {
+        gather_strip(head, space, panels, count, key);
+    }
+}
+
+static void load_cotangents(const Head *head, const Workspace *space, int64_t query, int64_t count) {
+    load_block(space->cotangent, head->operands[ATTENTION_COTANGENT], query, count, head->width);
+    VARIANT(gemm_copy)
+    (space->cotangent_rows, matrix_from(head->operands[ATTENTION_COTANGENT], query, 0), count, head->width);
+    VARIANT(gemm_copy)(space->query_rows, matrix_transposed(space->query), count, head->depth);
+    for (int row = PEAK; row <= MEAN; row++) {
+        load_block(matrix_from(space->numbers, row, 0), head->operands[ATTENTION_SAVED_PEAK + row], query,
+                   count, 1);
+    }
+}
+
+static void store_gradient(const Head *head, Matrix to, Matrix from, int64_t rows, int64_t columns) {
+    (head->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(to, from, rows, columns);
+}
+
+static void backward(const Head *head, Workspace *space) {
+    load_keys(head, space);
+    fill(space->query_rows, BLOCK_QUERIES, round_up(head->depth, PANEL),
+         0); /* Stale padding could be subnormal, and slow. */
+    fill(space->cotangent_rows, BLOCK_QUERIES, round_up(head->width, PANEL), 0);
+    fill(space->key_gradient, head->keys, round_up(head->depth, PANEL), 0);
+    fill(space->value_gradient, head->keys, round_up(head->width, PANEL), 0);
+    for (int64_t query = 0; query < head->queries; query += BLOCK_QUERIES) {
+        const int64_t count = smaller(head->queries - query, BLOCK_QUERIES);
+        load_queries(head, space, query, count);
+        load_cotangents(head, space, query, count);
+        fill(space->result, head->depth, round_up(count, PANEL), 0);
+        for (int64_t chunk = 0; chunk < head->keys; chunk += CHUNK_KEYS) {
+            backward_chunk(head, space, query, chunk);
+        }
+        scale_all(space->result, head->depth, count, head->scale);
+        store_gradient(head, matrix_from(head->results[ATTENTION_QUERY], query, 0),
+                       matrix_transposed(space->result), count, head->depth);
+    }
+    store_gradient(head, head->results[ATTENTION_KEY], space->key_gradient, head->keys, head->depth);
+    store_gradient(head, head->results[ATTENTION_VALUE], space->value_gradient, head->keys, head->width);
+}
+
+const HeadKernels VARIANT(head_kernels) = {.forward = forward, .backward = backward};

@@ -1,0 +1,22 @@
+/* Sharing a batch of equal products among threads. */
+#ifndef WEFT_OPS_KERNELS_GEMM_THREADS_H
+#define WEFT_OPS_KERNELS_GEMM_THREADS_H
+
+#include "core/integer.h"
+
+enum {
+    THREAD_MULTIPLICATIONS = 1 << 18, /* What repays waking a thread. */
+    PRODUCTS_A_THREAD = 8,            /* With so many, one more for some threads is little imbalance. */
+};
+
+static inline int threads_for(double multiplications, int available) {
+    const double worthwhile = multiplications / THREAD_MULTIPLICATIONS;
+    return (int)larger(worthwhile < available ? (int)worthwhile : available, 1);
+}
+
+/* Into how many pieces to cut each product, so that the threads have equal shares. */
+static inline int64_t pieces_for(int64_t products, int threads) {
+    return products >= PRODUCTS_A_THREAD * threads ? 1 : threads / greatest_common_divisor(products, threads);
+}
+
+#endif
