@@ -1,4 +1,4 @@
-/* Compiling a sweep: its instructions, their registers, and how each tensor is reached. */
+/* Compiling a sweep: its stages, and how each tensor is reached. */
 #include "core/integer.h"
 #include "ops/kernels/sweep_plan.h"
 
@@ -12,20 +12,42 @@ typedef struct {
     const SweepSpec *spec;
     SweepStep steps[MAX_SWEEP_STEPS];
     int uses[MAX_VALUES];
-    int last_reads[MAX_VALUES]; /* These two are by the sweep's own numbers for values. */
-    int numbers[MAX_VALUES];
+    int numbers[MAX_VALUES]; /* The sweep's own, for the values that it has in memory. */
+    int held;                /* The value that the last stage left in registers, or -1. */
 } Listing;
 
-static void count_uses(Listing *listing) {
+/* All arithmetic is f32, so a cast does nothing. Among several outputs it still keeps an input from being
+ * overwritten before it is stored. */
+static bool is_idle(const SweepSpec *spec, int step, int operand) {
+    bool stored = false;
+    for (int output = 0; output < spec->output_count; output++) {
+        stored |= spec->outputs[output].value == spec->input_count + step;
+    }
+    return spec->steps[step].map == MAP_CAST &&
+           !(stored && operand < spec->input_count && spec->output_count > 1);
+}
+
+static void count_uses(Sweep *sweep, Listing *listing) {
     const SweepSpec *spec = listing->spec;
+    int sources[MAX_VALUES];
+    for (int input = 0; input < spec->input_count; input++) {
+        sources[input] = listing->numbers[input] = input;
+    }
     for (int step = 0; step < spec->step_count; step++) {
-        listing->steps[step] = spec->steps[step];
-        for (int operand = 0; operand < map_info(spec->steps[step].map)->operand_count; operand++) {
-            listing->uses[spec->steps[step].operands[operand]]++;
+        SweepStep *copy = &listing->steps[step];
+        *copy = spec->steps[step];
+        bool idle = is_idle(spec, step, sources[copy->operands[0]]);
+        sources[spec->input_count + step] = idle ? sources[copy->operands[0]] : spec->input_count + step;
+        for (int operand = 0; !idle && operand < map_info(copy->map)->operand_count; operand++) {
+            copy->operands[operand] = sources[copy->operands[operand]];
+            listing->uses[copy->operands[operand]]++;
         }
     }
     for (int output = 0; output < spec->output_count; output++) {
-        listing->uses[spec->outputs[output].value]++;
+        SweepOutput *copy = &sweep->ports[spec->input_count + output].output;
+        *copy = spec->outputs[output];
+        copy->value = sources[copy->value];
+        listing->uses[copy->value]++;
     }
 }
 
@@ -42,80 +64,80 @@ static void absorb_product(Listing *listing, SweepStep *sum) {
     }
 }
 
-static void add_instruction(Sweep *sweep, Listing *listing, int step) {
+static void store_held(Sweep *sweep, Listing *listing) {
+    listing->numbers[listing->held] = sweep->value_count++;
+    sweep->stages[sweep->stage_count++] = (Stage){sweep->code->store, {listing->numbers[listing->held]}};
+}
+
+/* A result is stored unless the next stage is its only use. */
+static void add_stage(Sweep *sweep, Listing *listing, int step) {
     const SweepStep *source = &listing->steps[step];
-    int index = sweep->instruction_count++;
-    Instruction *instruction = &sweep->instructions[index];
-    *instruction = (Instruction){.loop = sweep->loops->maps[source->map], .port = -1};
-    for (int operand = 0; operand < MAX_MAP_OPERANDS; operand++) {
-        int value = source->operands[operand < map_info(source->map)->operand_count ? operand : 0];
-        instruction->operands[operand] = listing->numbers[value];
-        listing->last_reads[listing->numbers[value]] = index;
+    int count = map_info(source->map)->operand_count;
+    int held = NOT_HELD;
+    for (int operand = 0; operand < count; operand++) {
+        held = source->operands[operand] == listing->held ? operand : held;
     }
-    listing->numbers[sweep->input_count + step] = sweep->input_count + index;
+    if (listing->held >= 0 && listing->uses[listing->held] > (held != NOT_HELD)) {
+        store_held(sweep, listing);
+    }
+    Stage stage = {.code = sweep->code->maps[source->map][held]};
+    for (int operand = 0; operand < count; operand++) {
+        stage.operands[operand] = listing->numbers[source->operands[operand]];
+        if (source->operands[operand] < sweep->input_count) {
+            sweep->ports[source->operands[operand]].last_read = sweep->stage_count;
+        }
+    }
+    sweep->stages[sweep->stage_count++] = stage;
+    listing->held = sweep->input_count + step;
 }
 
-/* Registers are all f32, so a cast does nothing. Among several outputs it still keeps an input from being
- * overwritten before it is stored. */
-static bool is_idle(const Listing *listing, int step) {
+static void list_stages(Sweep *sweep, Listing *listing) {
     const SweepSpec *spec = listing->spec;
-    bool stored = false;
-    for (int output = 0; output < spec->output_count; output++) {
-        stored |= spec->outputs[output].value == spec->input_count + step;
-    }
-    bool of_input = listing->numbers[spec->steps[step].operands[0]] < spec->input_count;
-    return spec->steps[step].map == MAP_CAST && !(stored && of_input && spec->output_count > 1);
-}
-
-static void list_instructions(Sweep *sweep, Listing *listing) {
-    const SweepSpec *spec = listing->spec;
-    count_uses(listing);
+    count_uses(sweep, listing);
     for (int step = 0; step < spec->step_count; step++) {
         absorb_product(listing, &listing->steps[step]);
     }
-    for (int input = 0; input < spec->input_count; input++) {
-        listing->numbers[input] = input;
-    }
     for (int step = 0; step < spec->step_count; step++) {
-        if (is_idle(listing, step)) {
-            listing->numbers[spec->input_count + step] = listing->numbers[spec->steps[step].operands[0]];
-        } else if (listing->uses[spec->input_count + step]) {
-            add_instruction(sweep, listing, step);
+        if (listing->uses[spec->input_count + step]) {
+            add_stage(sweep, listing, step);
         }
     }
-    for (int output = 0; output < spec->output_count; output++) {
-        Port *port = &sweep->ports[spec->input_count + output];
-        port->output = spec->outputs[output];
+    if (listing->held >= 0) {
+        store_held(sweep, listing);
+    }
+    sweep->stages[sweep->stage_count].code = sweep->code->stop;
+    for (Port *port = sweep->ports + sweep->input_count; port < sweep->ports + sweep->port_count; port++) {
         port->output.value = listing->numbers[port->output.value];
-        listing->last_reads[port->output.value] = sweep->instruction_count;
-    }
-}
-
-/* An instruction may write the register of an operand that it is the last to read. */
-static void assign_registers(Sweep *sweep, const Listing *listing) {
-    int busy_until[MAX_SWEEP_STEPS];
-    int count = 0;
-    for (int index = 0; index < sweep->instruction_count; index++) {
-        int free = 0;
-        while (free < count && busy_until[free] > index) {
-            free++;
+        if (port->output.value < sweep->input_count) {
+            sweep->ports[port->output.value].last_read = sweep->stage_count;
         }
-        count += free == count;
-        busy_until[free] = listing->last_reads[sweep->input_count + index];
-        sweep->instructions[index].reg = sweep->input_count + free;
     }
-    sweep->register_count = sweep->input_count + count + 1;
 }
 
-static void describe_tile(const Sweep *sweep, Port *port) {
+/* The stage that stores an output's value, unless an earlier output has claimed it. */
+static int claim_store(const Sweep *sweep, const Port *port) {
+    for (int stage = 0; stage < sweep->stage_count; stage++) {
+        bool stores = sweep->stages[stage].code == sweep->code->store &&
+                      sweep->stages[stage].operands[0] == port->output.value;
+        for (const Port *earlier = sweep->ports; stores && earlier < port; earlier++) {
+            stores = earlier->store != stage;
+        }
+        if (stores) {
+            return stage;
+        }
+    }
+    return -1;
+}
+
+static void describe_tile(const Sweep *sweep, Port *port, bool is_input) {
     int64_t strides[2];
     sweep_tile_strides(sweep, port->strides, strides);
     bool one_row = sweep->tile_rows == 1;
     bool one_column = sweep->tile_columns == 1;
     port->adjacent = port->dtype == DTYPE_F32 && (one_column || strides[1] == 1) &&
                      (one_row || strides[0] == sweep->tile_columns);
-    port->uniform = (one_column || strides[1] == 0) && (one_row || strides[0] == 0) && !port->adjacent &&
-                    port->last_read < sweep->instruction_count;
+    port->uniform = is_input && (one_column || strides[1] == 0) && (one_row || strides[0] == 0) &&
+                    !port->adjacent && port->last_read < sweep->stage_count;
 }
 
 static void plan_totals(Sweep *sweep, Port *port) {
@@ -146,12 +168,12 @@ static void describe_ports(Sweep *sweep, const Listing *listing) {
         Port *port = &sweep->ports[index];
         port->dtype = listing->spec->tensors[index].dtype;
         port->size = dtype_size(port->dtype);
-        port->last_read = index < sweep->input_count ? listing->last_reads[index] : 0;
-        describe_tile(sweep, port);
+        port->store = -1;
+        describe_tile(sweep, port, index < sweep->input_count);
         if (port->output.reduces) {
             plan_totals(sweep, port);
-        } else if (port->adjacent && port->output.value >= sweep->input_count) {
-            sweep->instructions[port->output.value - sweep->input_count].port = index;
+        } else if (port->adjacent && index >= sweep->input_count) {
+            port->store = claim_store(sweep, port);
         }
     }
 }
@@ -159,16 +181,17 @@ static void describe_ports(Sweep *sweep, const Listing *listing) {
 Sweep *sweep_create(const SweepSpec *spec, Arena *arena) {
     Sweep *sweep = ARENA_NEW(arena, Sweep);
     *sweep = (Sweep){
+        .code = CHOOSE_VARIANT(sweep_stages),
         .loops = CHOOSE_VARIANT(sweep_loops),
         .input_count = spec->input_count,
         .port_count = spec->input_count + spec->output_count,
         .ports = ARENA_ARRAY(arena, Port, spec->input_count + spec->output_count),
-        .instructions = ARENA_ARRAY(arena, Instruction, spec->step_count),
+        .stages = ARENA_ARRAY(arena, Stage, 2 * spec->step_count + 1),
+        .value_count = spec->input_count,
     };
-    Listing listing = {.spec = spec};
+    Listing listing = {.spec = spec, .held = -1};
     sweep_choose_space(sweep, spec);
-    list_instructions(sweep, &listing);
-    assign_registers(sweep, &listing);
+    list_stages(sweep, &listing);
     describe_ports(sweep, &listing);
     return sweep;
 }

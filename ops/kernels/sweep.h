@@ -1,8 +1,8 @@
 /* A sweep: elementwise functions and reductions over one iteration space, in one pass over memory.
  *
- * It is a short list of vector loops, which run in turn on each tile of the space. A tile of each
- * intermediate value is a "register" that stays in L1. Arithmetic is f32, with truth as 1 or 0. Tensors of
- * other types are converted as they are read or written. */
+ * The space is cut into tiles, and a tile into chunks of eight vectors. Each chunk passes through a list of
+ * stages, one for each function, which hand their results on in the processor's registers. Arithmetic is f32,
+ * with truth as 1 or 0. Tensors of other types are converted as they are read or written. */
 #ifndef WEFT_OPS_KERNELS_SWEEP_H
 #define WEFT_OPS_KERNELS_SWEEP_H
 

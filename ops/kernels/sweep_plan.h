@@ -7,28 +7,49 @@
 
 enum {
     TILE_ELEMENTS =
-        512, /* A dozen registers and streams fit L1, and a loop's call is cheap beside its work. */
-    UNIFORM_ELEMENTS = 64, /* What one turn of the widest loop reads. */
-    REGISTER_ELEMENTS =
-        TILE_ELEMENTS + 16, /* The extra cache line spreads registers over the cache's sets. */
+        1024, /* Several fit L1, and the work of finding one is small beside that of computing it. */
+    WIDEST_CHUNK = 128, /* In elements, on any instruction set. */
+    TRAY_ELEMENTS =
+        TILE_ELEMENTS + WIDEST_CHUNK + 16, /* What is over spreads trays across the cache's sets. */
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
+    NOT_HELD = MAX_MAP_OPERANDS,
 };
 
-/* Element i is data[i & mask]. A mask of 0 gives one number, which is there UNIFORM_ELEMENTS times. */
+/* Where a value's tile is. Its chunk from element i starts at data[i & mask], so that a mask of 0 serves a
+ * number that repeats, and an intermediate that only its own chunk needs. */
 typedef struct {
-    const float *data;
+    float *data;
     int64_t mask;
 } TileValue;
 
-typedef void MapLoop(float *to, const TileValue *x, const TileValue *y, const TileValue *z, int64_t count);
+/* A function whose true type depends on the width of vectors. */
+typedef void StageCode(void);
+
+typedef struct {
+    StageCode *code;
+    int operands[MAX_MAP_OPERANDS];
+} Stage;
+
 typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t columns);
 
 typedef struct {
-    MapLoop *maps[MAP_COUNT];
+    int64_t chunk; /* In elements. */
+    /* By function, and by the operand that the stage before has left in registers, or NOT_HELD. */
+    StageCode *maps[MAP_COUNT][NOT_HELD + 1];
+    StageCode *store; /* Of what is in registers, to operand 0. */
+    StageCode *stop;
+    /* Takes each chunk from `start` up to `end` through the stages. */
+    void (*run)(const Stage *stages, const TileValue *values, int64_t start, int64_t end);
+} SweepStages;
+
+DECLARE_VARIANTS(SweepStages, sweep_stages);
+
+typedef struct {
+    void (*combine[REDUCTION_COUNT])(float *totals, const float *terms, int64_t count);
     ReduceLoop *reduce_each_row[REDUCTION_COUNT];
     ReduceLoop *reduce_each_column[REDUCTION_COUNT];
     void (*add_to_doubles)(double *totals, const float *terms, int64_t count);
-    /* Between a register and a tile of memory that has these strides. */
+    /* Between a tray and a tile of memory that has these strides. */
     void (*gather)(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns);
     void (*scatter)(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns);
 } SweepLoops;
@@ -42,7 +63,8 @@ typedef struct {
     int size;      /* Of an element. */
     bool adjacent; /* A tile is f32 without gaps, so the loops use it where it lies. */
     bool uniform;  /* An input that has one number for a whole tile. */
-    int last_read; /* Of an input: the last step that reads it, or the number of steps if an output does. */
+    int last_read; /* Of an input: the last stage that reads it, or the number of stages if an output does. */
+    int store;     /* Of an output: the stage that may store it where it belongs, or -1. */
     SweepOutput output;
     /* Of a reduction over so many tiles that it is kept in f64 until the end: the number of totals, and where
      * they start among a thread's. */
@@ -50,14 +72,8 @@ typedef struct {
     int64_t first_total;
 } Port;
 
-typedef struct {
-    MapLoop *loop;
-    int operands[MAX_MAP_OPERANDS];
-    int reg;
-    int port; /* The output in whose memory the result may be computed, or -1. */
-} Instruction;
-
 struct Sweep {
+    const SweepStages *code;
     const SweepLoops *loops;
     Shape space; /* The loops, outermost first. The last two, or the only one, are cut into tiles. */
     int64_t tile_rows;
@@ -65,9 +81,11 @@ struct Sweep {
     int input_count;
     int port_count;
     Port *ports;
-    int instruction_count;
-    Instruction *instructions; /* Instruction i gives value input_count + i. */
-    int register_count;        /* Input i has register i, and the last is for partial reductions. */
+    int stage_count; /* Without the one that stops. */
+    Stage *stages;
+    /* The inputs, and then the results that are stored. Each has a tray: scratch memory for one tile. One
+     * more tray holds partial reductions. */
+    int value_count;
     int64_t total_count;
     Axes serial_axes; /* Those that threads must not share out, because f32 results accumulate along them. */
 };

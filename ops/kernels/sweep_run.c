@@ -7,7 +7,6 @@
 enum {
     CACHE_LINE = 64,
     ELEMENTS_FOR_A_THREAD = 1 << 13, /* Less work than this takes no longer than waking the thread. */
-    ELEMENTS_TO_PREFETCH = 1 << 12,  /* A smaller tensor is probably cached. */
 };
 
 /* One thread's part of a call. */
@@ -15,37 +14,32 @@ typedef struct {
     const Sweep *sweep;
     Shape space;
     int64_t strides[MAX_SWEEP_TENSORS][MAX_RANK]; /* For a port that has totals, those of the totals. */
+    int64_t tile_strides[MAX_SWEEP_TENSORS][2];
     bool in_place[MAX_SWEEP_TENSORS]; /* An output is computed where it belongs, and needs no store. */
-    float *registers;
-    int stream_count;
-    int streams[MAX_SWEEP_TENSORS]; /* The ports whose next tile is fetched while this one is computed. */
+    float *trays;
     /* The tile at hand. */
     int64_t position[MAX_RANK];
     int64_t rows;
     int64_t columns;
     char *tiles[MAX_SWEEP_TENSORS];
-    const char *loaded[MAX_SWEEP_TENSORS]; /* The whole tile that an input's register still holds, if any. */
+    const char *loaded[MAX_SWEEP_TENSORS]; /* The whole tile that an input's tray still holds, if any. */
     TileValue values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
 } Share;
 
-static float *share_register(const Share *share, int index) {
-    return share->registers + (ptrdiff_t)index * REGISTER_ELEMENTS;
+static float *share_tray(const Share *share, int index) {
+    return share->trays + (ptrdiff_t)index * TRAY_ELEMENTS;
 }
 
-static Row tile_row(const Share *share, int index, int64_t row) {
+static inline Row tile_row(const Share *share, int index, int64_t row) {
     const Port *port = &share->sweep->ports[index];
-    int64_t strides[2];
-    sweep_tile_strides(share->sweep, share->strides[index], strides);
+    const int64_t *strides = share->tile_strides[index];
     return (Row){share->tiles[index] + row * strides[0] * port->size, port->dtype, strides[1]};
 }
 
 static void gather_tile(const Share *share, int index, int64_t rows, int64_t columns) {
     const Port *port = &share->sweep->ports[index];
-    float *to = share_register(share, index);
-    int64_t strides[2] = {0, 0};
-    if (!port->uniform) {
-        sweep_tile_strides(share->sweep, port->strides, strides);
-    }
+    float *to = share_tray(share, index);
+    const int64_t *strides = share->tile_strides[index];
     if (port->dtype == DTYPE_F32) {
         share->sweep->loops->gather(to, (const float *)share->tiles[index], strides, rows, columns);
         return;
@@ -64,21 +58,20 @@ static void load_input(Share *share, int index) {
     const Sweep *sweep = share->sweep;
     const Port *port = &sweep->ports[index];
     if (port->adjacent) {
-        share->values[index].data = (const float *)share->tiles[index];
+        share->values[index].data = (float *)share->tiles[index];
         return;
     }
     bool whole = port->uniform || (share->rows == sweep->tile_rows && share->columns == sweep->tile_columns);
     if (!whole || share->loaded[index] != share->tiles[index]) {
         gather_tile(share, index, port->uniform ? 1 : share->rows,
-                    port->uniform ? UNIFORM_ELEMENTS : share->columns);
+                    port->uniform ? sweep->code->chunk : share->columns);
         share->loaded[index] = whole ? share->tiles[index] : NULL;
     }
 }
 
 static void store_tile(const Share *share, int index, const float *from, int64_t rows, int64_t columns) {
     const Port *port = &share->sweep->ports[index];
-    int64_t strides[2];
-    sweep_tile_strides(share->sweep, port->strides, strides);
+    const int64_t *strides = share->tile_strides[index];
     if (port->dtype == DTYPE_F32) {
         share->sweep->loops->scatter((float *)share->tiles[index], from, strides, rows, columns);
         return;
@@ -92,12 +85,11 @@ static void store_tile(const Share *share, int index, const float *from, int64_t
     }
 }
 
-static void accumulate(const SweepLoops *loops, Reduction reduction, Row totals, const float *terms,
-                       int64_t count) {
+static inline __attribute__((always_inline)) void accumulate(const SweepLoops *loops, Reduction reduction,
+                                                             Row totals, const float *terms, int64_t count) {
     bool adjacent = totals.stride == 1 || count == 1;
     if (adjacent && totals.dtype == DTYPE_F32) {
-        TileValue before = {totals.data, -1};
-        loops->maps[reduction_map(reduction)](totals.data, &before, &(TileValue){terms, -1}, &before, count);
+        loops->combine[reduction](totals.data, terms, count);
     } else if (adjacent && reduction == REDUCE_SUM) {
         loops->add_to_doubles(totals.data, terms, count);
     } else {
@@ -128,9 +120,8 @@ static void reduce_tile(const Share *share, int index) {
     const Port *port = &sweep->ports[index];
     Reduction reduction = port->output.reduction;
     const float *terms = share->values[port->output.value].data;
-    float *partial = share_register(share, sweep->register_count - 1);
-    int64_t strides[2];
-    sweep_tile_strides(sweep, share->strides[index], strides);
+    float *partial = share_tray(share, sweep->value_count);
+    const int64_t *strides = share->tile_strides[index];
     int64_t rows = strides[0] ? share->rows : 1;
     int64_t columns = strides[1] ? share->columns : 1;
     if (!strides[1]) {
@@ -153,34 +144,44 @@ static void reduce_tile(const Share *share, int index) {
     }
 }
 
-/* Asks for the part of the next tile that is this instruction's turn, so that memory is busy while it
- * computes. */
-static void prefetch_part(const Share *share, int instruction, int64_t part_bytes, int64_t tile_bytes) {
-    int64_t end = smaller((instruction + 1) * part_bytes, tile_bytes);
-    for (int stream = 0; stream < share->stream_count; stream++) {
-        const char *next = share->tiles[share->streams[stream]] + tile_bytes;
-        for (int64_t offset = instruction * part_bytes; offset < end; offset += CACHE_LINE) {
-            __builtin_prefetch(next + offset);
+/* The part of a tile after its last whole chunk goes through trays, where a chunk may reach past the end. */
+static void run_remainder(const Share *share, int64_t start, int64_t count) {
+    const Sweep *sweep = share->sweep;
+    TileValue values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    size_t bytes = (size_t)(count - start) * sizeof(float);
+    for (int index = 0; index < sweep->value_count; index++) {
+        values[index] = (TileValue){share_tray(share, index), share->values[index].mask};
+        if (index < sweep->input_count && sweep->ports[index].adjacent) {
+            values[index].mask = 0;
+            memcpy(values[index].data, share->values[index].data + start, bytes);
+        }
+    }
+    sweep->code->run(sweep->stages, values, start, count);
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        int value = sweep->ports[index].output.value;
+        if (share->in_place[index]) {
+            memcpy(share->values[value].data + start, values[value].data + start, bytes);
         }
     }
 }
 
-static void run_tile(Share *share, int64_t part_bytes) {
+static void run_tile(Share *share) {
     const Sweep *sweep = share->sweep;
     int64_t count = share->rows * share->columns;
+    int64_t whole_chunks = count & -sweep->code->chunk;
     TileValue *values = share->values;
-    for (int index = 0; index < sweep->input_count; index++) {
-        load_input(share, index);
+    for (int index = 0; index < sweep->port_count; index++) {
+        if (index < sweep->input_count) {
+            load_input(share, index);
+        } else if (share->in_place[index]) {
+            values[sweep->ports[index].output.value].data = (float *)share->tiles[index];
+        }
     }
-    for (int index = 0; index < sweep->instruction_count; index++) {
-        const Instruction *instruction = &sweep->instructions[index];
-        const int *operands = instruction->operands;
-        bool in_place = instruction->port >= 0 && share->in_place[instruction->port];
-        float *to =
-            in_place ? (float *)share->tiles[instruction->port] : share_register(share, instruction->reg);
-        prefetch_part(share, index, part_bytes, count * (int64_t)sizeof(float));
-        instruction->loop(to, &values[operands[0]], &values[operands[1]], &values[operands[2]], count);
-        values[sweep->input_count + index].data = to;
+    if (sweep->stage_count) {
+        sweep->code->run(sweep->stages, values, 0, whole_chunks);
+        if (whole_chunks < count) {
+            run_remainder(share, whole_chunks, count);
+        }
     }
     /* Reductions go first: one may read an input that a store then overwrites. */
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
@@ -217,28 +218,25 @@ static bool next_tile(Share *share) {
 static void run_tiles(Share *share) {
     const Sweep *sweep = share->sweep;
     int last = share->space.rank - 1;
-    int64_t tile_bytes = sweep->tile_rows * sweep->tile_columns * (int64_t)sizeof(float);
-    int64_t part_bytes = round_up(ceil_divide(tile_bytes, larger(sweep->instruction_count, 1)), CACHE_LINE);
     do {
         share->rows =
             last ? smaller(sweep->tile_rows, share->space.dims[last - 1] - share->position[last - 1]) : 1;
         share->columns = smaller(sweep->tile_columns, share->space.dims[last] - share->position[last]);
-        run_tile(share, part_bytes);
+        run_tile(share);
     } while (next_tile(share));
 }
 
-static int64_t register_bytes(const Sweep *sweep) {
-    return (int64_t)sweep->register_count * REGISTER_ELEMENTS * (int64_t)sizeof(float);
+static int64_t tray_bytes(const Sweep *sweep) {
+    return (int64_t)(sweep->value_count + 1) * TRAY_ELEMENTS * (int64_t)sizeof(float);
 }
 
 int64_t sweep_scratch_bytes(const Sweep *sweep, int threads) {
-    return threads *
-           (register_bytes(sweep) + round_up(sweep->total_count * (int64_t)sizeof(double), CACHE_LINE));
+    return threads * (tray_bytes(sweep) + round_up(sweep->total_count * (int64_t)sizeof(double), CACHE_LINE));
 }
 
 /* One thread's totals for a port, on the whole space. */
 static Tensor totals_of(const Sweep *sweep, const SweepCall *call, const Port *port, int thread) {
-    char *start = (char *)call->scratch + sweep_scratch_bytes(sweep, thread) + register_bytes(sweep);
+    char *start = (char *)call->scratch + sweep_scratch_bytes(sweep, thread) + tray_bytes(sweep);
     Shape shape = sweep->space;
     shape.dims[0] = call->outer_extent;
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -261,54 +259,39 @@ static void bind_port(Share *share, const SweepCall *call, int index, int thread
             share->strides[index][axis] = port->strides[axis] ? totals.strides[axis] : 0;
         }
     }
+    sweep_tile_strides(share->sweep, share->strides[index], share->tile_strides[index]);
+    if (port->uniform) {
+        share->tile_strides[index][0] = share->tile_strides[index][1] = 0;
+    }
 }
 
-static bool overwrites_later_read(const Sweep *sweep, const SweepCall *call, int instruction) {
+static bool overwrites_later_read(const Sweep *sweep, const SweepCall *call, int output) {
     for (int input = 0; input < sweep->input_count; input++) {
-        if (call->data[input] == call->data[sweep->instructions[instruction].port] &&
-            sweep->ports[input].last_read > instruction) {
+        if (call->data[input] == call->data[output] &&
+            sweep->ports[input].last_read > sweep->ports[output].store) {
             return true;
         }
     }
     return false;
 }
 
-static void choose_streams(Share *share) {
-    const Sweep *sweep = share->sweep;
-    share->stream_count = 0;
-    for (int index = 0; shape_count(&share->space) >= ELEMENTS_TO_PREFETCH && index < sweep->port_count;
-         index++) {
-        const Port *port = &sweep->ports[index];
-        bool streams = port->adjacent && !port->output.reduces && port->strides[0] != 0;
-        for (int earlier = 0; earlier < index; earlier++) {
-            streams &= share->tiles[earlier] != share->tiles[index];
-        }
-        if (streams) {
-            share->streams[share->stream_count++] = index;
-        }
-    }
-}
-
 static void share_start(Share *share, const Sweep *sweep, const SweepCall *call, int thread) {
     share->sweep = sweep;
     share->space = sweep->space;
     share->space.dims[0] = call->outer_extent;
-    share->registers = (float *)((char *)call->scratch + sweep_scratch_bytes(sweep, thread));
+    share->trays = (float *)((char *)call->scratch + sweep_scratch_bytes(sweep, thread));
     memset(share->position, 0, sizeof share->position);
     for (int index = 0; index < sweep->port_count; index++) {
         bind_port(share, call, index, thread);
     }
-    for (int index = 0; index < sweep->input_count; index++) {
-        share->values[index] =
-            (TileValue){share_register(share, index), sweep->ports[index].uniform ? 0 : -1};
+    for (int index = 0; index < sweep->value_count; index++) {
+        bool whole_tile = index < sweep->input_count && !sweep->ports[index].uniform;
+        share->values[index] = (TileValue){share_tray(share, index), whole_tile ? -1 : 0};
     }
-    for (int index = 0; index < sweep->instruction_count; index++) {
-        share->values[sweep->input_count + index].mask = -1;
-        if (sweep->instructions[index].port >= 0) {
-            share->in_place[sweep->instructions[index].port] = !overwrites_later_read(sweep, call, index);
-        }
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        share->values[sweep->ports[index].output.value].mask = -1;
+        share->in_place[index] = sweep->ports[index].store >= 0 && !overwrites_later_read(sweep, call, index);
     }
-    choose_streams(share);
 }
 
 /* How a call's tiles are shared out: along one loop, in equal runs. */

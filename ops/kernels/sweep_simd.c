@@ -1,10 +1,10 @@
-/* A sweep's vector loops: one for each elementwise function, and those that reduce and rearrange a tile. */
+/* A sweep's vector loops: those that reduce a tile, and those that bring it into a tray and out. */
 #include "ops/kernels/sweep_plan.h"
 #include "ops/kernels/vector.h"
 
 #include <math.h>
 
-enum { UNROLL = 4, TURN = UNROLL * LANES };
+enum { UNROLL = 4 };
 
 #if defined(__AVX512F__)
 ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
@@ -38,64 +38,19 @@ ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
 }
 #endif
 
-typedef Vector Formula(Vector x, Vector y, Vector z);
-
-static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
-    for (int lane = 0; lane < LANES; lane++) {
-        x[lane] = (float)map_info(map)->real(x[lane], y[lane], z[lane]);
+/* `reduction` is a constant wherever this is inlined. */
+ALWAYS_INLINE Vector fold_two(Reduction reduction, Vector x, Vector y) {
+    if (reduction == REDUCE_SUM || reduction == REDUCE_PRODUCT) {
+        return reduction == REDUCE_SUM ? x + y : x * y;
     }
-    return x;
+    /* The native ones pass on a NaN in y. All bits set are a NaN too. */
+    Vector extreme = reduction == REDUCE_MAX ? NATIVE_MAXIMUM(x, y) : NATIVE_MINIMUM(x, y);
+    return (Vector)((VectorMask)extreme | (x != x)); // NOLINT(misc-redundant-expression)
 }
 
-ALWAYS_INLINE void map_loop(Formula *formula, float *to, TileValue x, TileValue y, TileValue z,
-                            int64_t count) {
-    int64_t at = 0;
-    for (; at + TURN <= count; at += TURN) {
-        const float *xs = x.data + (at & x.mask);
-        const float *ys = y.data + (at & y.mask);
-        const float *zs = z.data + (at & z.mask);
-#pragma GCC unroll 4
-        for (int part = 0; part < TURN; part += LANES) {
-            vector_store(to + at + part,
-                         formula(vector_load(xs + part), vector_load(ys + part), vector_load(zs + part)));
-        }
-    }
-    for (; at + LANES <= count; at += LANES) {
-        vector_store(to + at,
-                     formula(vector_load(x.data + (at & x.mask)), vector_load(y.data + (at & y.mask)),
-                             vector_load(z.data + (at & z.mask))));
-    }
-    if (at < count) {
-        int64_t rest = count - at;
-        Vector last =
-            formula(load_first(x.data + (at & x.mask), rest), load_first(y.data + (at & y.mask), rest),
-                    load_first(z.data + (at & z.mask), rest));
-        store_first(to + at, last, rest);
-    }
-}
-
-#define BY_LANE by_lane(map, x, y, z)
-#define MAP(id, name, operand_count, traits, real, integer, vector)                              \
-    ALWAYS_INLINE Vector formula_##id(Vector x, Vector y, Vector z) {                            \
-        const Map map = MAP_##id;                                                                \
-        (void)map, (void)y, (void)z;                                                             \
-        return (vector);                                                                         \
-    }                                                                                            \
-    static void loop_##id(float *to, const TileValue *x, const TileValue *y, const TileValue *z, \
-                          int64_t count) {                                                       \
-        map_loop(formula_##id, to, *x, *y, *z, count);                                           \
-    }
-#include "ops/primitives/elementwise_list.h"
-#undef MAP
-
-/* A reduction, as constants for the inlined loops. */
-typedef struct {
-    Formula *formula;
-    float identity;
-} Folding;
-
-ALWAYS_INLINE Vector fold_two(Folding fold, Vector x, Vector y) {
-    return fold.formula(x, y, x);
+ALWAYS_INLINE Vector identity_of(Reduction reduction) {
+    const float identities[] = {0, -INFINITY, INFINITY, 1};
+    return vector_of(identities[reduction]);
 }
 
 ALWAYS_INLINE VectorMask lane_numbers(void) {
@@ -105,7 +60,7 @@ ALWAYS_INLINE VectorMask lane_numbers(void) {
     return numbers;
 }
 
-ALWAYS_INLINE float fold_lanes(Folding fold, Vector x) {
+ALWAYS_INLINE float fold_lanes(Reduction fold, Vector x) {
 #pragma GCC unroll 4
     for (int distance = LANES / 2; distance > 0; distance /= 2) {
         Vector other = x;
@@ -119,8 +74,8 @@ ALWAYS_INLINE float fold_lanes(Folding fold, Vector x) {
 }
 
 /* Of `count` vectors, `stride` apart, in several chains so that none waits for another. */
-ALWAYS_INLINE Vector fold_vectors(Folding fold, const float *from, int64_t count, int64_t stride) {
-    Vector total = vector_of(fold.identity);
+ALWAYS_INLINE Vector fold_vectors(Reduction fold, const float *from, int64_t count, int64_t stride) {
+    Vector total = identity_of(fold);
     int64_t index = 0;
     if (count >= UNROLL) {
         Vector chains[UNROLL] = {total, total, total, total};
@@ -138,7 +93,8 @@ ALWAYS_INLINE Vector fold_vectors(Folding fold, const float *from, int64_t count
     return total;
 }
 
-ALWAYS_INLINE void fold_each_row(Folding fold, float *to, const float *from, int64_t rows, int64_t columns) {
+ALWAYS_INLINE void fold_each_row(Reduction fold, float *to, const float *from, int64_t rows,
+                                 int64_t columns) {
     int64_t rest = columns % LANES;
     for (int64_t row = 0; row < rows; row++, from += columns) {
         Vector total = fold_vectors(fold, from, columns / LANES, LANES);
@@ -150,14 +106,14 @@ ALWAYS_INLINE void fold_each_row(Folding fold, float *to, const float *from, int
     }
 }
 
-ALWAYS_INLINE void fold_each_column(Folding fold, float *to, const float *from, int64_t rows,
+ALWAYS_INLINE void fold_each_column(Reduction fold, float *to, const float *from, int64_t rows,
                                     int64_t columns) {
     int64_t column = 0;
     for (; column + LANES <= columns; column += LANES) {
         vector_store(to + column, fold_vectors(fold, from + column, rows, columns));
     }
     if (column < columns) {
-        Vector total = vector_of(fold.identity);
+        Vector total = identity_of(fold);
         for (int64_t row = 0; row < rows; row++) {
             total = fold_two(fold, total, load_first(from + row * columns + column, columns - column));
         }
@@ -165,18 +121,32 @@ ALWAYS_INLINE void fold_each_column(Folding fold, float *to, const float *from, 
     }
 }
 
-#define DEFINE_REDUCE_LOOPS(rows_name, columns_name, formula, identity)                     \
-    static void rows_name(float *to, const float *from, int64_t rows, int64_t columns) {    \
-        fold_each_row((Folding){(formula), (identity)}, to, from, rows, columns);           \
-    }                                                                                       \
-    static void columns_name(float *to, const float *from, int64_t rows, int64_t columns) { \
-        fold_each_column((Folding){(formula), (identity)}, to, from, rows, columns);        \
+ALWAYS_INLINE void fold_into(Reduction fold, float *totals, const float *terms, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        vector_store(totals + at, fold_two(fold, vector_load(totals + at), vector_load(terms + at)));
+    }
+    if (at < count) {
+        Vector last = fold_two(fold, load_first(totals + at, count - at), load_first(terms + at, count - at));
+        store_first(totals + at, last, count - at);
+    }
+}
+
+#define DEFINE_REDUCE_LOOPS(reduction, of_rows, of_columns, into)                         \
+    static void of_rows(float *to, const float *from, int64_t rows, int64_t columns) {    \
+        fold_each_row((reduction), to, from, rows, columns);                              \
+    }                                                                                     \
+    static void of_columns(float *to, const float *from, int64_t rows, int64_t columns) { \
+        fold_each_column((reduction), to, from, rows, columns);                           \
+    }                                                                                     \
+    static void into(float *totals, const float *terms, int64_t count) {                  \
+        fold_into((reduction), totals, terms, count);                                     \
     }
 
-DEFINE_REDUCE_LOOPS(row_sums, column_sums, formula_ADD, 0)
-DEFINE_REDUCE_LOOPS(row_maxima, column_maxima, formula_MAXIMUM, -INFINITY)
-DEFINE_REDUCE_LOOPS(row_minima, column_minima, formula_MINIMUM, INFINITY)
-DEFINE_REDUCE_LOOPS(row_products, column_products, formula_MULTIPLY, 1)
+DEFINE_REDUCE_LOOPS(REDUCE_SUM, row_sums, column_sums, add_into)
+DEFINE_REDUCE_LOOPS(REDUCE_MAX, row_maxima, column_maxima, raise_into)
+DEFINE_REDUCE_LOOPS(REDUCE_MIN, row_minima, column_minima, lower_into)
+DEFINE_REDUCE_LOOPS(REDUCE_PRODUCT, row_products, column_products, multiply_into)
 
 static void add_to_doubles(double *totals, const float *terms, int64_t count) {
 #pragma omp simd
@@ -197,7 +167,7 @@ ALWAYS_INLINE void copy_row(float *to, const float *from, int64_t count) {
     }
 }
 
-/* May write up to a vector too far, for which a register has room. */
+/* May write up to a vector too far, for which a tray has room. */
 ALWAYS_INLINE void fill_row(float *to, float number, int64_t count) {
     for (int64_t at = 0; at < count; at += LANES) {
         vector_store(to + at, vector_of(number));
@@ -243,12 +213,7 @@ static void scatter(float *to, const float *from, const int64_t strides[2], int6
 }
 
 const SweepLoops VARIANT(sweep_loops) = {
-    .maps =
-        {
-#define MAP(id, ...) loop_##id,
-#include "ops/primitives/elementwise_list.h"
-#undef MAP
-        },
+    .combine = {add_into, raise_into, lower_into, multiply_into},
     .reduce_each_row = {row_sums, row_maxima, row_minima, row_products},
     .reduce_each_column = {column_sums, column_maxima, column_minima, column_products},
     .add_to_doubles = add_to_doubles,

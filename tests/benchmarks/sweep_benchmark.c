@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { REPEATS = 7 };
+enum { COPIES = 7 };
+static const double SECONDS = 0.1; /* For each case. */
 
 static Value *operand(Graph *graph, Shape shape) {
     Dice dice = {graph->variables.count};
@@ -22,12 +23,12 @@ static void report(const char *name, Graph *graph, const Value *largest) {
     Tensor target = zero_tensor(DTYPE_F32, source->shape);
     double fastest = INFINITY;
     double fastest_copy = INFINITY;
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    for (double end = omp_get_wtime() + SECONDS; omp_get_wtime() < end;) {
         double start = omp_get_wtime();
         CHECK(executor_run(run.executor, test_error));
         fastest = fmin(fastest, omp_get_wtime() - start);
     }
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    for (int repeat = 0; repeat < COPIES; repeat++) {
         double start = omp_get_wtime();
         memcpy(target.data, source->data, (size_t)tensor_bytes(source));
         fastest_copy = fmin(fastest_copy, omp_get_wtime() - start);

@@ -1,0 +1,110 @@
+/* A sweep's stages. Each takes a chunk as eight vector arguments, which both x86-64 and AArch64 pass in
+ * registers, and ends by calling the next, which compilers make a jump. A chain of functions so runs without
+ * touching memory between them, nearly as if it had been compiled as one loop. */
+#include "ops/kernels/sweep_plan.h"
+#include "ops/kernels/vector.h"
+
+#include <math.h>
+
+enum { CHUNK_VECTORS = 8 };
+
+#define STAGE(name)                                                                                  \
+    void name(const Stage *stage, const TileValue *values, int64_t at, Vector a, Vector b, Vector c, \
+              Vector d, Vector e, Vector f, Vector g, Vector h)
+
+typedef STAGE(StageFunction);
+
+#define CALL_NEXT(...) ((StageFunction *)stage[1].code)(stage + 1, values, at, __VA_ARGS__)
+
+typedef Vector Formula(Vector x, Vector y, Vector z);
+
+/* What a stage applies to each vector of its chunk. */
+typedef struct {
+    int held;
+    const float *operands[MAX_MAP_OPERANDS];
+} Application;
+
+ALWAYS_INLINE float *operand_chunk(const Stage *stage, const TileValue *values, int64_t at, int operand) {
+    const TileValue *value = &values[stage->operands[operand]];
+    return value->data + (at & value->mask);
+}
+
+ALWAYS_INLINE Vector operand_vector(Application application, int operand, int number, Vector held) {
+    return operand == application.held ? held : vector_load(application.operands[operand] + number * LANES);
+}
+
+ALWAYS_INLINE Vector apply(Formula *formula, Application application, int number, Vector held) {
+    return formula(operand_vector(application, 0, number, held), operand_vector(application, 1, number, held),
+                   operand_vector(application, 2, number, held));
+}
+
+static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
+    for (int lane = 0; lane < LANES; lane++) {
+        x[lane] = (float)map_info(map)->real(x[lane], y[lane], z[lane]);
+    }
+    return x;
+}
+
+#define DEFINE_STAGE(name, formula, held)                                                                    \
+    static inline STAGE(name) {                                                                              \
+        const Application with = {(held),                                                                    \
+                                  {operand_chunk(stage, values, at, 0), operand_chunk(stage, values, at, 1), \
+                                   operand_chunk(stage, values, at, 2)}};                                    \
+        CALL_NEXT(apply(formula, with, 0, a), apply(formula, with, 1, b), apply(formula, with, 2, c),        \
+                  apply(formula, with, 3, d), apply(formula, with, 4, e), apply(formula, with, 5, f),        \
+                  apply(formula, with, 6, g), apply(formula, with, 7, h));                                   \
+    }
+
+// NOLINTBEGIN(readability-function-size,misc-redundant-expression): the arguments are the registers, and x !=
+// x finds NaN.
+#define BY_LANE by_lane(map, x, y, z)
+#define MAP(id, name, operand_count, traits, real, integer, vector)   \
+    ALWAYS_INLINE Vector formula_##id(Vector x, Vector y, Vector z) { \
+        const Map map = MAP_##id;                                     \
+        (void)map, (void)y, (void)z;                                  \
+        return (vector);                                              \
+    }                                                                 \
+    DEFINE_STAGE(x_held_##id, formula_##id, 0)                        \
+    DEFINE_STAGE(y_held_##id, formula_##id, 1)                        \
+    DEFINE_STAGE(z_held_##id, formula_##id, 2)                        \
+    DEFINE_STAGE(none_held_##id, formula_##id, NOT_HELD)
+#include "ops/primitives/elementwise_list.h"
+#undef MAP
+
+static STAGE(store) {
+    float *to = operand_chunk(stage, values, at, 0);
+    const Vector chunk[CHUNK_VECTORS] = {a, b, c, d, e, f, g, h};
+#pragma GCC unroll 8
+    for (int number = 0; number < CHUNK_VECTORS; number++) {
+        vector_store(to + number * LANES, chunk[number]);
+    }
+    CALL_NEXT(a, b, c, d, e, f, g, h);
+}
+
+static STAGE(stop) {
+    (void)stage, (void)values, (void)at, (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g,
+        (void)h;
+}
+// NOLINTEND(readability-function-size,misc-redundant-expression)
+
+static void run(const Stage *stages, const TileValue *values, int64_t start, int64_t end) {
+    const Vector zero = {0};
+    for (int64_t at = start; at < end; at += CHUNK_VECTORS * LANES) {
+        ((StageFunction *)stages->code)(stages, values, at, zero, zero, zero, zero, zero, zero, zero, zero);
+    }
+}
+
+const SweepStages VARIANT(sweep_stages) = {
+    .chunk = CHUNK_VECTORS * LANES,
+    .maps =
+        {
+#define MAP(id, name, operand_count, ...)                                             \
+    {(StageCode *)x_held_##id, (operand_count) > 1 ? (StageCode *)y_held_##id : NULL, \
+     (operand_count) > 2 ? (StageCode *)z_held_##id : NULL, (StageCode *)none_held_##id},
+#include "ops/primitives/elementwise_list.h"
+#undef MAP
+        },
+    .store = (StageCode *)store,
+    .stop = (StageCode *)stop,
+    .run = run,
+};
