@@ -2,6 +2,7 @@
 #include "api/commands/run_folder.h"
 #include "api/step.h"
 #include "runtime/results.h"
+#include "runtime/training/profile.h"
 
 #include <math.h>
 
@@ -14,6 +15,9 @@ typedef struct {
     Store *store;
     RunFolder *folder; /* On rank 0. */
     WeftRun run;
+    bool profiles;
+    const char *trace_path;
+    Profile *profile;
 } Training;
 
 static WeftEvent event_of_kind(const Training *training, WeftEventKind kind, int64_t step) {
@@ -34,6 +38,9 @@ static void announce(const Training *training, WeftEvent event) {
 static void record_milestone(const Milestone *milestone, void *context, Error *error) {
     const Training *training = context;
     const Evaluation *evaluation = milestone->evaluation;
+    if (training->profile && !evaluation) {
+        profile_add_run(training->profile);
+    }
     if (training->folder) {
         run_folder_log(training->folder, milestone, error);
     }
@@ -155,6 +162,24 @@ static bool save_model(Session *session, const Training *training) {
     return session_agree(session);
 }
 
+static bool report_profile(Session *session, const Training *training, WeftEvent *end) {
+    ProfileRows rows = {0};
+    if (training->profile &&
+        !profile_finish(training->profile, session->transport, training->trace_path, &rows, session->error)) {
+        return false;
+    }
+    WeftProfileRow *copies = ARENA_ARRAY(session->arena, WeftProfileRow, rows.count);
+    for (int i = 0; i < rows.count; i++) {
+        const ProfileRow *row = &rows.items[i];
+        copies[i] = (WeftProfileRow){row->kernel,          row->name,   row->phase,
+                                     row->shape,           row->slices, row->seconds,
+                                     row->slowest_seconds, row->flops,  row->bytes};
+    }
+    end->profile = copies;
+    end->profile_count = rows.count;
+    return true;
+}
+
 static void train(Session *session, void *context) {
     Training *training = context;
     int64_t done = 0;
@@ -165,11 +190,23 @@ static void train(Session *session, void *context) {
     }
     training->run = describe_run(session, training);
     announce(training, event_of_kind(training, WEFT_EVENT_START, done));
-    if (run_steps(session, training, done) && save_model(session, training)) {
-        announce(training, event_of_kind(training, WEFT_EVENT_END, training->run.steps));
+    if (training->profiles) {
+        training->profile = profile_start(training->steps[0].runner.executor, session->arena);
+    }
+    WeftEvent end = event_of_kind(training, WEFT_EVENT_END, training->run.steps);
+    if (run_steps(session, training, done) && save_model(session, training) &&
+        report_profile(session, training, &end)) {
+        announce(training, end);
     }
 }
 
 WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer, void *context) {
     return session_run(job, world, train, &(Training){.observer = observer, .context = context});
+}
+
+WeftStatus weft_job_profile(const WeftJob *job, WeftWorld *world, const char *trace_path,
+                            WeftObserver *observer, void *context) {
+    Training training = {
+        .observer = observer, .context = context, .profiles = true, .trace_path = trace_path};
+    return session_run(job, world, train, &training);
 }

@@ -30,6 +30,19 @@ typedef enum {
     WEFT_EVENT_END, /* The model is saved. */
 } WeftEventKind;
 
+/* A kernel or a move of the training step. The numbers are for one step, and means over the ranks. */
+typedef struct {
+    const char *kernel; /* A primitive, "sweep" for fused elementwise work and reductions, or "move". */
+    const char *name;   /* The model's node or tensor that it works for, or "". */
+    const char *phase;  /* "forward", "backward" or "update" */
+    const char *shape;  /* Of its whole result. */
+    int slices;         /* In how many cache-sized parts it runs. */
+    double seconds;
+    double slowest_seconds; /* On the rank that takes longest. */
+    double flops;
+    double bytes; /* Read and written. */
+} WeftProfileRow;
+
 /* A number that does not apply is NaN. */
 typedef struct {
     WeftEventKind kind;
@@ -39,6 +52,9 @@ typedef struct {
     double loss; /* A step's, before its update, or the mean over the evaluation data. */
     double accuracy;
     double area_under_curve;
+    const WeftProfileRow
+        *profile; /* At the end of a profiled run, on rank 0, in the order in which they run. */
+    int profile_count;
 } WeftEvent;
 
 /* The event is good only during the call. */
@@ -47,5 +63,10 @@ typedef void WeftObserver(const WeftEvent *event, void *context);
 /* Writes the results into the job's `train.output`. Each rank may give an observer, or NULL. */
 WEFT_API WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer,
                                    void *context);
+
+/* The same, timing every kernel and move. Unless `trace_path` is NULL, rank 0 writes the last step's timeline
+ * of all ranks there, in the trace format that Perfetto opens. */
+WEFT_API WeftStatus weft_job_profile(const WeftJob *job, WeftWorld *world, const char *trace_path,
+                                     WeftObserver *observer, void *context);
 
 #endif
