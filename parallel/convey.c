@@ -13,8 +13,7 @@ static bool narrow_view(const Call *call, Tensor *view) {
     return true;
 }
 
-/* A change of layout in which each rank's new block is a box within its old one. */
-static const Op op_narrow = {.name = "narrow", .reference = op_copy_view, .view = narrow_view};
+const Op op_narrow = {.name = "narrow", .reference = op_copy_view, .view = narrow_view};
 
 const Op op_move = {.name = "move"};
 

@@ -127,6 +127,12 @@ Digits digits_without(const Digits *digits, const Digits *taken, int members) {
     return left;
 }
 
+Digits digits_within(const Digits *digits, int members, int size) {
+    const int near = (int)greatest_common_divisor(members, size);
+    const Digits across = digits_single(near, members / near);
+    return digits_without(digits, &across, members);
+}
+
 bool digits_equal(const Digits *a, const Digits *b) {
     return a->count == b->count && !memcmp(a->items, b->items, a->count * sizeof *a->items);
 }

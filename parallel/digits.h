@@ -54,6 +54,9 @@ Digits digits_unused(const Digits *used, int members);
 /* The parts of `digits` that are independent of `taken`, in order. */
 Digits digits_without(const Digits *digits, const Digits *taken, int members);
 
+/* The parts of `digits` that tell apart members of one run of `size`, such as a node's ranks. */
+Digits digits_within(const Digits *digits, int members, int size);
+
 bool digits_equal(const Digits *a, const Digits *b);
 
 #endif

@@ -94,13 +94,6 @@ const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layo
     return *slot;
 }
 
-/* The digits that tell apart ranks of one node. */
-static Digits within_node(const Digits *digits, int members, int node_size) {
-    const int local = (int)greatest_common_divisor(members, node_size);
-    const Digits across = digits_single(local, members / local);
-    return digits_without(digits, &across, members);
-}
-
 /* The least significant digit, or a piece of it of about SMALL_FAN values. */
 static Digits small_fan(const Digits *digits) {
     Digit last = digits->items[digits->count - 1];
@@ -118,7 +111,7 @@ static const Layout *reduction_step(LayoutPool *pool, const Layout *from, const 
     const int terms = digits_size(&from->partial);
     const bool small = held <= SMALL_BLOCK;
     Digits now = small && terms > SMALL_FAN ? small_fan(&from->partial)
-                                            : within_node(&from->partial, from->ranks.count, node_size);
+                                            : digits_within(&from->partial, from->ranks.count, node_size);
     now = now.count && (!small || terms > SMALL_FAN) ? now : from->partial;
     const bool cheap = small ? needed <= SMALL_BLOCK : (double)needed * terms <= (double)(held + needed);
     if (digits_size(&now) == terms && cheap && !layout_has_halo(to)) {
@@ -143,11 +136,11 @@ static const Layout *gathering_step(LayoutPool *pool, const Layout *from, const 
     int sharers = 1;
     for (int axis = 0; axis < from->rank; axis++) {
         const Digits gathered = digits_without(&from->cuts[axis]->digits, &cutting, members);
-        const Digits local = within_node(&gathered, members, node_size);
+        const Digits local = digits_within(&gathered, members, node_size);
         shared.cuts[axis] = cut_refine(pool, to->cuts[axis], &local);
         sharers *= digits_size(&local);
     }
-    const Digits near = within_node(&group, members, node_size);
+    const Digits near = digits_within(&group, members, node_size);
     return sharers > 1 && digits_size(&near) < digits_size(&group) ? layout_keep(pool, &shared) : NULL;
 }
 

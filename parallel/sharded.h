@@ -24,6 +24,9 @@ typedef struct {
 /* Gives its operand another layout. It has no kernel: see runtime/exchange.h. */
 extern const Op op_move;
 
+/* The same where each rank's new block is a box within its old one, and so a view. */
+extern const Op op_narrow;
+
 static inline const Layout *sharded_layout(const Sharded *sharded, const Value *value) {
     return sharded->layouts.items[value->id];
 }

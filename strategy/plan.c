@@ -2,6 +2,7 @@
 
 #include "parallel/partition.h"
 #include "strategy/annotations.h"
+#include "strategy/cost.h"
 #include "strategy/follow.h"
 #include "strategy/propagate.h"
 #include "strategy/saved.h"
@@ -49,7 +50,7 @@ Plan *plan_create(const PlanRequest *request, Error *error) {
     Plan *plan = ARENA_NEW(arena, Plan);
     *plan = (Plan){.graph = request->graph,
                    .parallelism = request->parallelism,
-                   .cluster = request->cluster,
+                   .cluster = cluster_with_defaults(&request->cluster),
                    .strategy = strategy,
                    .sharded = partition(strategy->assignment, arena)};
     return plan;

@@ -14,6 +14,8 @@ typedef struct Plan {
     Cluster cluster;
     const Strategy *strategy;
     Sharded *sharded;
+    bool searched;
+    double optimality_gap; /* Proven, as a fraction of the plan's cost. */
 } Plan;
 
 typedef struct {

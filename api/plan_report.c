@@ -1,0 +1,207 @@
+#include "api/plan_report.h"
+
+#include "parallel/layout_text.h"
+#include "parallel/move.h"
+#include "parallel/verify.h"
+#include "strategy/estimate.h"
+#include "strategy/strategy.h"
+
+static const char *const PHASES[] = {
+    [PHASE_FORWARD] = "forward", [PHASE_BACKWARD] = "backward", [PHASE_UPDATE] = "update"};
+static const char *const MODES[] = {[MODE_AUTO_PARALLEL] = "auto_parallel",
+                                    [MODE_SEMI_AUTO_PARALLEL] = "semi_auto_parallel",
+                                    [MODE_DATA_PARALLEL] = "data_parallel"};
+static const char *const REASONS[] = {
+    [REASON_NONE] = "not cut",          [REASON_ANNOTATION] = "annotation",
+    [REASON_SAVED_PLAN] = "saved plan", [REASON_PROPAGATION] = "propagation",
+    [REASON_BATCH] = "batch",           [REASON_SEARCH] = "search"};
+
+typedef struct {
+    const Plan *plan;
+    const Strategy *strategy;
+    Arena *arena;
+    Table texts;
+} Reporter;
+
+static const char *text_of(Reporter *reporter, const Layout *layout) {
+    void **slot = table_slot(&reporter->texts, &layout, sizeof layout);
+    *slot = *slot ? *slot : (void *)layout_text(reporter->arena, layout, reporter->plan->cluster.ranks);
+    return *slot;
+}
+
+static json_t *shape_json(const Shape *shape) {
+    json_t *list = json_array();
+    for (int axis = 0; axis < shape->rank; axis++) {
+        json_array_append_new(list, json_integer(shape->dims[axis]));
+    }
+    return list;
+}
+
+static json_t *shard_json(const Reporter *reporter, const Group *group) {
+    json_t *lists = json_array();
+    for (int index = 0; index < group->user->input_count; index++) {
+        const Value *input = group->user->inputs[index];
+        const Layout *layout = input ? group_input_layout(reporter->strategy, group, input) : NULL;
+        Shape blocks = {.rank = input ? input->shape.rank : 0};
+        for (int axis = 0; axis < blocks.rank; axis++) {
+            blocks.dims[axis] = layout ? digits_size(&layout->cuts[axis]->digits) : 1;
+        }
+        if (!group->shard || index < group->shard->inputs.count) {
+            json_array_append_new(lists,
+                                  shape_json(group->shard ? &group->shard->inputs.items[index] : &blocks));
+        }
+    }
+    return lists;
+}
+
+/* Says so if an annotation cuts a dimension that the node needs whole. */
+static const char *gathering_note(const Reporter *reporter, const Group *group) {
+    for (int index = 0; group->shard && index < group->shard->inputs.count; index++) {
+        const Value *input = group->user->inputs[index];
+        const Layout *layout = input ? group_input_layout(reporter->strategy, group, input) : NULL;
+        for (int axis = 0; layout && axis < layout->rank; axis++) {
+            if (digits_size(&layout->cuts[axis]->digits) < group->shard->inputs.items[index].dims[axis]) {
+                return arena_format(reporter->arena, "gathers dimension %d of input %d", axis, index);
+            }
+        }
+    }
+    return NULL;
+}
+
+static json_t *node_json(const Reporter *reporter, const Group *group) {
+    const Origin *origin = group->user->origin;
+    Reason reason = REASON_NONE;
+    bool recomputed = false;
+    for (int index = 0; index < group->nodes.count; index++) {
+        const Node *node = group->nodes.items[index];
+        reason = reason == REASON_NONE ? reporter->strategy->reasons[node->id] : reason;
+        recomputed |= strategy_choice(reporter->strategy, node)->repeated;
+    }
+    const char *source =
+        group->nodes.count || group->shard ? REASONS[group->shard ? REASON_ANNOTATION : reason] : "folded";
+    return json_pack("{ss ss ss* si so ss sb ss*}", "name", origin->name, "op", origin->op, "module",
+                     origin->module, "stage", 0, "shard", shard_json(reporter, group), "source", source,
+                     "recomputed", recomputed, "note", gathering_note(reporter, group));
+}
+
+static json_t *nodes_json(const Reporter *reporter) {
+    json_t *list = json_array();
+    for (int index = 0; index < reporter->strategy->group_count - 1; index++) {
+        json_array_append_new(list, node_json(reporter, &reporter->strategy->groups[index]));
+    }
+    return list;
+}
+
+static json_t *tensors_json(Reporter *reporter) {
+    static const char *const ROLES[] = {[ROLE_INPUT] = "input",
+                                        [ROLE_PARAMETER] = "parameter",
+                                        [ROLE_BUFFER] = "buffer",
+                                        [ROLE_OPTIMIZER] = "optimizer"};
+    const Graph *graph = reporter->plan->graph;
+    json_t *list = json_array();
+    for (int id = 0; id < graph->values.count; id++) {
+        const Value *value = graph->values.items[id];
+        if (value->name && value->varies && (value->variable || value->node->phase == PHASE_FORWARD)) {
+            const Layout *layout = assignment_layout(reporter->strategy->assignment, value);
+            json_array_append_new(
+                list, json_pack("{ss ss ss so ss sI}", "name", value->name, "kind",
+                                value->variable ? ROLES[value->variable->role] : "activation", "dtype",
+                                dtype_name(value->dtype), "shape", shape_json(&value->shape), "layout",
+                                text_of(reporter, layout), "block_bytes",
+                                (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
+        }
+    }
+    return list;
+}
+
+static json_t *moves_json(Reporter *reporter) {
+    const Sharded *sharded = reporter->plan->sharded;
+    json_t *list = json_array();
+    for (int id = 0; id < sharded->graph->nodes.count; id++) {
+        const Node *node = sharded->graph->nodes.items[id];
+        if (node->op != &op_move) {
+            continue;
+        }
+        const Layout *from = sharded_layout(sharded, node->operands[0]);
+        const Layout *to = sharded_layout(sharded, node->results[0]);
+        const MoveSummary *summary = move_summary(sharded->pool, from, to);
+        const json_int_t size = dtype_size(node->results[0]->dtype);
+        if (summary->kind != MOVE_LOCAL) {
+            json_array_append_new(
+                list, json_pack("{ss ss ss sI sI si ss ss ss}", "tensor", node->results[0]->name, "phase",
+                                PHASES[node->phase], "kind", move_kind_name(summary->kind),
+                                "max_received_bytes", summary->most_received * size, "total_received_bytes",
+                                summary->all_received * size, "group_size", digits_size(&summary->group),
+                                "group", digits_text(reporter->arena, &summary->group), "from",
+                                text_of(reporter, from), "to", text_of(reporter, to)));
+        }
+    }
+    return list;
+}
+
+static json_t *program_json(const Reporter *reporter, const Program *program) {
+    const double *seconds =
+        estimate_tasks(reporter->plan->sharded, program, &reporter->plan->cluster, reporter->arena);
+    json_t *list = json_array();
+    for (int task = 0; task < program_task_count(program); task++) {
+        const TaskSummary summary = program_task_summary(program, task);
+        json_array_append_new(list, json_pack("{ss ss si sf sI sf}", "kernel", summary.kernel, "name",
+                                              summary.name, "slices", summary.slices, "flops", summary.flops,
+                                              "bytes", (json_int_t)summary.bytes, "seconds", seconds[task]));
+    }
+    return list;
+}
+
+static json_t *memory_json(const Estimate *estimate, int64_t limit) {
+    const ProgramMemory *memory = &estimate->memory;
+    return json_pack("{si sI sI sI sI sI sI sI so}", "rank", estimate->rank, "parameters",
+                     (json_int_t)memory->parameters, "optimizer", (json_int_t)memory->optimizer, "inputs",
+                     (json_int_t)memory->inputs, "activations", (json_int_t)memory->activations, "scratch",
+                     (json_int_t)memory->scratch, "staging", (json_int_t)estimate->staging, "runtime",
+                     (json_int_t)estimate->overhead, "limit", limit ? json_integer(limit) : json_null());
+}
+
+static json_t *cluster_json(const Cluster *cluster) {
+    const Link *network = &cluster->rates.links[LEVEL_NETWORK];
+    return json_pack("{si si sf sf sf sf}", "ranks_per_node", cluster->ranks_per_node, "threads",
+                     cluster->threads, "flops", cluster->rates.flops, "memory_bandwidth",
+                     cluster->rates.memory_bandwidth, "network_latency", network->latency,
+                     "network_bandwidth", network->bandwidth);
+}
+
+static json_t *verified_report(Reporter *reporter, int rank, Error *error) {
+    const Plan *plan = reporter->plan;
+    const Estimate estimate = estimate_step(plan->sharded, &plan->cluster);
+    const int shown = rank < 0 ? 0 : rank;
+    const Program *program = program_create(plan->sharded, shown, plan->cluster.threads, reporter->arena);
+    if (!sharded_verify(plan->sharded, error) || !program_verify(plan->sharded, program, shown, error)) {
+        return NULL;
+    }
+    json_t *report = json_pack(
+        "{si ss sI sf sf sf so* so so so so so so* so*}", "ranks", plan->cluster.ranks, "mode",
+        MODES[plan->parallelism->mode], "peak_bytes", (json_int_t)estimate.peak_bytes, "step_seconds",
+        estimate_seconds(&estimate), "compute_seconds", estimate.compute_seconds, "communication_seconds",
+        estimate.communication_seconds, "optimality_gap",
+        plan->searched ? json_real(plan->optimality_gap) : NULL, "cluster", cluster_json(&plan->cluster),
+        "memory", memory_json(&estimate, plan->parallelism->memory), "nodes", nodes_json(reporter), "tensors",
+        tensors_json(reporter), "moves", moves_json(reporter), "rank", rank < 0 ? NULL : json_integer(rank),
+        "program", rank < 0 ? NULL : program_json(reporter, program));
+    if (!report) {
+        error_set(error, STATUS_FAILED, "out of memory for the plan's report");
+    }
+    return report;
+}
+
+json_t *plan_report(const Plan *plan, int rank, Error *error) {
+    if (rank >= plan->cluster.ranks) {
+        error_set(error, STATUS_BAD_INPUT, "there is no rank %d among %d", rank, plan->cluster.ranks);
+        return NULL;
+    }
+    Arena scratch = {0};
+    json_t *report = verified_report(
+        &(Reporter){
+            .plan = plan, .strategy = plan->strategy, .arena = &scratch, .texts = {.arena = &scratch}},
+        rank, error);
+    arena_release(&scratch);
+    return report;
+}

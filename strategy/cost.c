@@ -1,0 +1,117 @@
+#include "strategy/cost.h"
+
+#include "core/integer.h"
+#include "parallel/move.h"
+
+#include <math.h>
+
+/* A server core of about 2021 with AVX2, and 25 Gbit/s Ethernet. */
+static const Rates DEFAULT_RATES = {
+    .flops = 90e9,
+    .vector_flops = 14e9,
+    .cache_bandwidth = 60e9,
+    .memory_bandwidth = 20e9,
+    .cache_bytes = 12e6,
+    .links = {[LEVEL_PACKAGE] = {2e-6, 8e9}, [LEVEL_NODE] = {3e-6, 5e9}, [LEVEL_NETWORK] = {25e-6, 3e9}},
+};
+
+static const double CALL_SECONDS = 3e-7;  /* To start a kernel. */
+static const double FORK_SECONDS = 2e-6;  /* To start its threads. */
+static const double PEER_LATENCIES = 0.1; /* What each further peer of a move adds, as messages overlap. */
+
+static void default_to(double *rate, double otherwise) {
+    *rate = *rate > 0 ? *rate : otherwise;
+}
+
+Cluster cluster_with_defaults(const Cluster *cluster) {
+    Cluster full = *cluster;
+    Rates *rates = &full.rates;
+    default_to(&rates->flops, DEFAULT_RATES.flops);
+    default_to(&rates->vector_flops, DEFAULT_RATES.vector_flops);
+    default_to(&rates->cache_bandwidth, DEFAULT_RATES.cache_bandwidth);
+    default_to(&rates->memory_bandwidth, DEFAULT_RATES.memory_bandwidth);
+    default_to(&rates->cache_bytes, DEFAULT_RATES.cache_bytes);
+    for (int level = 0; level < LEVEL_COUNT; level++) {
+        default_to(&rates->links[level].latency, DEFAULT_RATES.links[level].latency);
+        default_to(&rates->links[level].bandwidth, DEFAULT_RATES.links[level].bandwidth);
+    }
+    full.threads = (int)larger(full.threads, 1);
+    full.ranks_per_node = full.ranks_per_node > 0 ? full.ranks_per_node : full.ranks;
+    full.ranks_per_package = full.ranks_per_package > 0 ? full.ranks_per_package : full.ranks_per_node;
+    return full;
+}
+
+/* A matrix product's packing comes on top of its arithmetic, which is what slows a thin one, while its reads
+ * from memory hide behind it. Elementwise work takes the longer of its arithmetic and its traffic. */
+double cost_of_work(const Cluster *cluster, const Work *work) {
+    const Rates *rates = &cluster->rates;
+    const double missed = fmax(1 - rates->cache_bytes * cluster->threads / fmax(work->footprint, 1), 0);
+    const double cached = work->bytes / rates->cache_bandwidth;
+    const double traffic = (1 - missed) * cached + missed * work->bytes / rates->memory_bandwidth;
+    const double arithmetic =
+        work->heavy ? work->flops / rates->flops + cached : work->flops / rates->vector_flops;
+    const double alone = fmax(arithmetic, traffic);
+    return CALL_SECONDS + fmin(alone, alone / cluster->threads + FORK_SECONDS);
+}
+
+static int64_t most_received(const Layout *from, const Layout *to) {
+    enum { SAMPLES = 4 };
+    const int count = to->ranks.count;
+    int64_t most = 0;
+    for (int sample = 0; sample < SAMPLES && sample < count; sample++) {
+        /* The last rank has the longest blocks, and the golden ratio gives others with unlike digits. */
+        const int back = count <= SAMPLES ? sample : (int)(fmod(sample * 0.6180339887, 1) * count);
+        most = larger(most, move_received(from, to, to->ranks.first + count - 1 - back));
+    }
+    return most;
+}
+
+/* How many of a group lie within the same `size` consecutive ranks as one of them. */
+static int members_within(const Digits *group, int members, int size) {
+    const Digits near = digits_within(group, members, size);
+    return digits_size(&near);
+}
+
+static Level level_between(const Cluster *cluster, int a, int b) {
+    if (a / cluster->ranks_per_node != b / cluster->ranks_per_node) {
+        return LEVEL_NETWORK;
+    }
+    return a / cluster->ranks_per_package == b / cluster->ranks_per_package ? LEVEL_PACKAGE : LEVEL_NODE;
+}
+
+MoveCost cost_of_move_step(const Cluster *cluster, const Layout *from, const Layout *to, int element_size) {
+    const Digits group = move_group(from, to);
+    const int members = from->ranks.count;
+    double peers[LEVEL_COUNT] = {0};
+    if (from->ranks.first != to->ranks.first || members != to->ranks.count) {
+        peers[level_between(cluster, from->ranks.first,
+                            to->ranks.first +
+                                (from->ranks.first == to->ranks.first ? to->ranks.count - 1 : 0))] =
+            digits_size(&group);
+    } else {
+        const int in_node = members_within(&group, members, cluster->ranks_per_node);
+        const int in_package =
+            (int)smaller(members_within(&group, members, cluster->ranks_per_package), in_node);
+        peers[LEVEL_PACKAGE] = in_package - 1;
+        peers[LEVEL_NODE] = in_node - in_package;
+        peers[LEVEL_NETWORK] = digits_size(&group) - in_node;
+    }
+    const double all_peers = peers[LEVEL_PACKAGE] + peers[LEVEL_NODE] + peers[LEVEL_NETWORK];
+    const double received = all_peers > 0 ? (double)most_received(from, to) * element_size : 0;
+    const double kept = fmax((double)layout_largest_block(to) * element_size - received, 0);
+    MoveCost cost = {.busy = CALL_SECONDS + 2 * kept / cluster->rates.memory_bandwidth};
+    for (int level = 0; level < LEVEL_COUNT && received > 0; level++) {
+        const Link *link = &cluster->rates.links[level];
+        const double bytes = received * peers[level] / all_peers;
+        const double messages = layout_has_halo(to) ? fmin(peers[level], 2) : peers[level];
+        const double latency = messages > 0 ? link->latency * (1 + PEER_LATENCIES * (messages - 1)) : 0;
+        if (level == LEVEL_NETWORK) {
+            cost.network =
+                latency + bytes * (double)smaller(cluster->ranks_per_node, to->ranks.count) / link->bandwidth;
+            cost.busy += bytes / cluster->rates.links[LEVEL_PACKAGE].bandwidth;
+        } else {
+            cost.busy += latency + bytes / link->bandwidth;
+        }
+    }
+    return cost;
+}

@@ -1,0 +1,28 @@
+/* The cost model: how long kernels and moves take on a cluster. */
+#ifndef WEFT_STRATEGY_COST_H
+#define WEFT_STRATEGY_COST_H
+
+#include "parallel/node_cuts.h"
+#include "strategy/cluster.h"
+
+/* With a default for each zero. The functions below need such a cluster. */
+Cluster cluster_with_defaults(const Cluster *cluster);
+
+typedef struct {
+    double flops;
+    double bytes;     /* Read and written. */
+    double footprint; /* The bytes that the rank goes through before it needs these again. */
+    bool heavy;       /* Its arithmetic is a matrix product's. */
+} Work;
+
+double cost_of_work(const Cluster *cluster, const Work *work);
+
+typedef struct {
+    double busy;    /* Seconds in which the rank itself copies, or waits for its own node. */
+    double network; /* Seconds on the network, which computing can hide. */
+} MoveCost;
+
+/* Of one step of a move, for the rank that receives most. It looks at a few ranks only. */
+MoveCost cost_of_move_step(const Cluster *cluster, const Layout *from, const Layout *to, int element_size);
+
+#endif

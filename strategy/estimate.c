@@ -1,0 +1,111 @@
+#include "strategy/estimate.h"
+
+#include "core/integer.h"
+#include "strategy/cost.h"
+#include "strategy/strategy.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    LIBRARY_BYTES = 24 << 20, /* Resident in a rank that has started MPI and run a step. */
+    BYTES_PER_NODE = 3000, /* Of graphs, the program and the executor, for each node of the sharded graph. */
+    SHARED_STAGING = 4 << 20,  /* The rings that a rank reads and those that it writes. */
+    REMOTE_STAGING = 64 << 20, /* If it has a channel each way to every other rank. */
+    REMOTE_PER_PEER = 4 << 20,
+    NODES_TO_LOOK_AT = 60000, /* Programs are made for as many ranks as fit in this, which takes a moment. */
+    MOST_RANKS_LOOKED_AT = 8,
+};
+
+static int64_t staging_bytes(const Cluster *cluster) {
+    const int64_t remote = (int64_t)(cluster->ranks - cluster->ranks_per_node) * REMOTE_PER_PEER;
+    return (cluster->ranks_per_node > 1 && cluster->ranks > 1 ? SHARED_STAGING : 0) +
+           clamp(remote, 0, REMOTE_STAGING);
+}
+
+int64_t estimate_fixed_bytes(const Cluster *cluster, int node_count) {
+    return LIBRARY_BYTES + (int64_t)node_count * BYTES_PER_NODE + staging_bytes(cluster);
+}
+
+static MoveCost move_cost(const Sharded *sharded, const Node *node, const Cluster *cluster, Table *known) {
+    const Layout *from = sharded_layout(sharded, node->operands[0]);
+    const Layout *to = sharded_layout(sharded, node->results[0]);
+    const int64_t key[] = {(int64_t)(intptr_t)from, (int64_t)(intptr_t)to,
+                           dtype_size(node->results[0]->dtype)};
+    void **slot = table_slot(known, key, sizeof key);
+    if (!*slot) {
+        const MoveCost cost = cost_of_move_step(cluster, from, to, (int)key[2]);
+        *slot = arena_copy(known->arena, &cost, sizeof cost);
+    }
+    return *(const MoveCost *)*slot;
+}
+
+double *estimate_tasks(const Sharded *sharded, const Program *program, const Cluster *cluster, Arena *arena) {
+    Arena scratch = {0};
+    Table known = {.arena = &scratch};
+    const ProgramMemory memory = program_memory(program);
+    double *seconds = ARENA_ARRAY(arena, double, program_task_count(program));
+    double *arrivals = ARENA_ARRAY(&scratch, double, sharded->graph->nodes.count);
+    double now = 0;
+    double network_free = 0;
+    for (int task = 0; task < program_task_count(program); task++) {
+        const TaskSummary summary = program_task_summary(program, task);
+        if (!summary.is_move) {
+            const Work work = {.flops = summary.flops / summary.slices,
+                               .bytes = (double)summary.bytes / summary.slices,
+                               .footprint = summary.slices > 1 ? 0 : (double)program_memory_total(&memory),
+                               .heavy = summary.node && node_is_heavy(summary.node)};
+            seconds[task] = summary.slices * cost_of_work(cluster, &work);
+        } else if (!strcmp(summary.kernel, "begin move")) {
+            const MoveCost cost = move_cost(sharded, summary.node, cluster, &known);
+            network_free = cost.network > 0 ? fmax(network_free, now) + cost.network : network_free;
+            arrivals[summary.node->id] = cost.network > 0 ? network_free : 0;
+            seconds[task] = cost.busy;
+        } else {
+            seconds[task] = fmax(arrivals[summary.node->id] - now, 0);
+        }
+        now += seconds[task];
+    }
+    arena_release(&scratch);
+    return seconds;
+}
+
+static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank) {
+    Arena scratch = {0};
+    const Program *program = program_create(sharded, rank, cluster->threads, &scratch);
+    const double *seconds = estimate_tasks(sharded, program, cluster, &scratch);
+    const int64_t fixed = estimate_fixed_bytes(cluster, sharded->graph->nodes.count);
+    Estimate estimate = {.rank = rank,
+                         .memory = program_memory(program),
+                         .staging = staging_bytes(cluster),
+                         .overhead = fixed - staging_bytes(cluster)};
+    estimate.peak_bytes = program_memory_total(&estimate.memory) + fixed;
+    for (int task = 0; task < program_task_count(program); task++) {
+        *(program_task_summary(program, task).is_move ? &estimate.communication_seconds
+                                                      : &estimate.compute_seconds) += seconds[task];
+    }
+    arena_release(&scratch);
+    return estimate;
+}
+
+/* The last rank has the longest block of every cut, so only halos can make another fuller. */
+Estimate estimate_step(const Sharded *sharded, const Cluster *cluster) {
+    bool has_halo = false;
+    for (int id = 0; id < sharded->layouts.count; id++) {
+        has_halo |= layout_has_halo(sharded->layouts.items[id]);
+    }
+    const int affordable =
+        (int)clamp(NODES_TO_LOOK_AT / (sharded->graph->nodes.count + 1), 1, MOST_RANKS_LOOKED_AT);
+    const int samples = has_halo ? (int)smaller(affordable, sharded->ranks) : 1;
+    Estimate fullest = {0};
+    Estimate slowest = {0};
+    for (int sample = 0; sample < samples; sample++) {
+        const Estimate estimate = estimate_rank(
+            sharded, cluster, sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample));
+        fullest = estimate.peak_bytes > fullest.peak_bytes ? estimate : fullest;
+        slowest = estimate_seconds(&estimate) > estimate_seconds(&slowest) ? estimate : slowest;
+    }
+    fullest.compute_seconds = slowest.compute_seconds;
+    fullest.communication_seconds = slowest.communication_seconds;
+    return fullest;
+}
