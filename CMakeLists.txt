@@ -5,6 +5,7 @@ string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" WEFT_TOP_LEVE
 option(WEFT_TESTS "Build the tests and benchmarks" ${WEFT_TOP_LEVEL})
 option(WEFT_STRICT "Treat warnings as errors" OFF)
 option(WEFT_SANITIZE "Build with ASan and UBSan" OFF)
+option(WEFT_FUZZ "Build the libFuzzer targets too, with Clang, ASan and UBSan" OFF)
 
 if(WEFT_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)

@@ -23,8 +23,9 @@ static json_t *describe_entry(const SafetensorsEntry *entry) {
     for (int axis = 0; axis < entry->tensor.shape.rank; axis++) {
         json_array_append_new(dims, json_integer(entry->tensor.shape.dims[axis]));
     }
-    return json_pack("{s:s, s:o, s:[II]}", "dtype", type, "shape", dims, "data_offsets",
-                     (json_int_t)entry->offset, (json_int_t)(entry->offset + tensor_bytes(&entry->tensor)));
+    json_int_t start = entry->offset;
+    json_int_t end = start + tensor_bytes(&entry->tensor);
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", type, "shape", dims, "data_offsets", start, end);
 }
 
 static bool describe(const Safetensors *contents, json_t *header, Error *error) {

@@ -59,6 +59,16 @@ typedef struct {
 typedef bool CsvVisit(const CsvRow *row, void *context, Error *error);
 bool csv_scan(const char *path, char separator, CsvVisit *visit, void *context, Error *error);
 
+/* Copies of text that last until `used` is set back to 0. Starts as (TextPool){.arena = arena}. */
+typedef struct {
+    Arena *arena;
+    char *bytes;
+    size_t used;
+    size_t capacity;
+} TextPool;
+
+char *pool_copy(TextPool *pool, const char *text, size_t length);
+
 /* Changes ASCII letters in place, and returns the text. */
 char *lower_case(char *text);
 

@@ -16,8 +16,7 @@ typedef struct {
     Error *error;
     Arena *arena;
     struct csv_parser parser;
-    char *text; /* The row's cells, end to end. */
-    size_t used;
+    TextPool text; /* Of the row's cells. */
     LIST(char *) cells;
     int filled;
     int64_t line;
@@ -26,6 +25,17 @@ typedef struct {
     char previous;
     bool stopped;
 } Scan;
+
+char *pool_copy(TextPool *pool, const char *text, size_t length) {
+    if (pool->used + length >= pool->capacity) { /* Earlier copies stay where they are. */
+        pool->capacity = 2 * (pool->used + length + 1);
+        pool->bytes = arena_allocate(pool->arena, pool->capacity);
+    }
+    char *copy = memcpy(pool->bytes + pool->used, text, length);
+    copy[length] = '\0';
+    pool->used += length + 1;
+    return copy;
+}
 
 static void refuse(Scan *scan, const char *cause) {
     if (!scan->stopped) {
@@ -39,8 +49,8 @@ static void end_cell(void *bytes, size_t size, void *context) {
     if (scan->stopped) {
         return;
     }
-    if (scan->used + size >= CSV_MAX_ROW_BYTES || scan->cells.count == CSV_MAX_CELLS) {
-        refuse(scan, "the row passes the limit of 16 MiB or 2^20 cells");
+    if (scan->cells.count == CSV_MAX_CELLS) {
+        refuse(scan, "the row passes the limit of 2^20 cells");
         return;
     }
     const char *start = size ? bytes : "";
@@ -50,9 +60,7 @@ static void end_cell(void *bytes, size_t size, void *context) {
     while (size && start[size - 1] == ' ') {
         size--;
     }
-    char *cell = memcpy(scan->text + scan->used, start, size);
-    cell[size] = '\0';
-    scan->used += size + 1;
+    char *cell = pool_copy(&scan->text, start, size);
     LIST_PUSH(scan->arena, &scan->cells, cell);
     scan->filled = size ? scan->cells.count : scan->filled;
 }
@@ -67,7 +75,7 @@ static void end_row(int terminator, void *context) {
                       .line = scan->row_line};
         scan->stopped = !scan->visit(&row, scan->context, scan->error);
     }
-    scan->used = 0;
+    scan->text.used = 0;
     scan->cells.count = 0;
     scan->filled = 0;
     scan->row_bytes = 0;
@@ -118,14 +126,18 @@ static void parse_stream(Scan *scan, Stream *stream) {
 
 bool csv_scan(const char *path, char separator, CsvVisit *visit, void *context, Error *error) {
     Arena scratch = {0};
-    Scan scan = {
-        .path = path, .visit = visit, .context = context, .error = error, .arena = &scratch, .line = 1};
+    Scan scan = {.path = path,
+                 .visit = visit,
+                 .context = context,
+                 .error = error,
+                 .arena = &scratch,
+                 .text = {.arena = &scratch},
+                 .line = 1};
     csv_init(&scan.parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
     csv_set_delim(&scan.parser, separator);
     csv_set_blk_size(&scan.parser, CHUNK_BYTES);
     Stream *stream = stream_open(&scratch, path, error);
-    scan.text = stream ? arena_allocate_bulk(&scratch, CSV_MAX_ROW_BYTES, error) : NULL;
-    if (scan.text) {
+    if (stream) {
         parse_stream(&scan, stream);
     }
     csv_free(&scan.parser);

@@ -17,7 +17,7 @@ typedef struct {
     const Csv *csv;
     DType dtype; /* f32, f64, i64 or u64 */
     locale_t plain;
-    char *copy; /* Of one cell, where it has to be changed. */
+    TextPool *copies; /* Of one cell, where it has to be changed. */
     char *values;
     Spool *spool;
     int64_t rows_seen;
@@ -32,7 +32,8 @@ static bool is_one_of(const char *text, const char *const *words) {
 }
 
 static char *copy_of(const Loader *loader, const char *text) {
-    return memcpy(loader->copy, text, strlen(text) + 1);
+    loader->copies->used = 0;
+    return pool_copy(loader->copies, text, strlen(text));
 }
 
 /* Each of the next functions stores a value and returns NULL, or returns what is wrong with the text. */
@@ -85,7 +86,7 @@ static const char *read_word(const Loader *loader, const char *text, void *value
         return "is not a number: leave out marks between thousands, and give decimal: \",\" for a decimal "
                "comma";
     }
-    return "is not a plain number: `classes` or `hash` turn text into one";
+    return "is not a plain number like -12.5; a column of names needs `classes` or `hash`";
 }
 
 static const char *read_number(const Loader *loader, const char *text, void *value) {
@@ -94,11 +95,12 @@ static const char *read_number(const Loader *loader, const char *text, void *val
         if (strchr(text, '.')) {
             return "has a point, but `decimal` is the comma: leave out marks between thousands";
         }
-        char *comma = strchr(copy_of(loader, text), ',');
+        char *copy = copy_of(loader, text);
+        char *comma = strchr(copy, ',');
         if (comma) {
             *comma = '.';
         }
-        number = loader->copy;
+        number = copy;
     }
     char *end = NULL;
     double real = strtod_l(number, &end, loader->plain);
@@ -172,11 +174,11 @@ bool csv_load(Arena *arena, const Csv *csv, DType dtype, Array *array, Error *er
         .csv = csv,
         .dtype = stored_type(csv, dtype),
         .plain = newlocale(LC_ALL_MASK, "C", NULL),
-        .copy = arena_allocate_bulk(&scratch, CSV_MAX_ROW_BYTES, error),
+        .copies = &(TextPool){.arena = &scratch},
         .values = arena_allocate(&scratch, csv->layout.columns.count * sizeof(int64_t)),
         .spool = spool_create(arena),
     };
-    bool loaded = loader.copy && csv_scan(csv->path, csv->layout.separator, load_row, &loader, error);
+    bool loaded = csv_scan(csv->path, csv->layout.separator, load_row, &loader, error);
     if (loaded) {
         Shape shape = csv_header_tensor(csv).shape;
         shape.dims[0] = loader.count;

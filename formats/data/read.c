@@ -30,42 +30,56 @@ static bool holds_all(DType to, DType from) {
 }
 
 static void widen(double *values, Row row, bool swapped, int64_t start, int64_t count) {
-    Tensor whole = {
-        .data = row.data, .dtype = row.dtype, .swapped = swapped, .shape = {1}, .strides = {row.stride}};
-    Tensor part = tensor_slice(&whole, 0, start, count);
-    Tensor wide = tensor_dense(values, DTYPE_F64, SHAPE(count));
-    tensor_copy(&wide, &part);
+    row.data = (char *)row.data + start * row.stride * dtype_size(row.dtype);
+    if (!swapped) {
+        row_convert((Row){values, DTYPE_F64, 1}, row, count);
+        return;
+    }
+    Tensor from = {.data = row.data,
+                   .dtype = row.dtype,
+                   .swapped = true,
+                   .shape = SHAPE(count),
+                   .strides = {row.stride}};
+    Tensor to = tensor_dense(values, DTYPE_F64, from.shape);
+    tensor_copy(&to, &from);
 }
 
-static bool copy_checked(const Tensor *to, const Tensor *from, void *context) {
-    Reading *reading = context;
-    tensor_copy(to, from);
-    if (holds_all(to->dtype, from->dtype)) {
-        return true;
-    }
-    Walk walk;
-    for (walk_start(&walk, (Tensor[]){*to, *from}, 2); walk.length; walk_next(&walk)) {
-        for (int64_t start = 0; start < walk.length; start += CHECKED_AT_ONCE) {
-            int64_t count = smaller(walk.length - start, CHECKED_AT_ONCE);
-            double got[CHECKED_AT_ONCE];
-            double wanted[CHECKED_AT_ONCE];
-            widen(got, walk.rows[0], false, start, count);
-            widen(wanted, walk.rows[1], from->swapped, start, count);
-            for (int64_t index = 0; index < count; index++) {
-                if (got[index] != wanted[index]) {
-                    reading->inexact = true;
-                    reading->value = wanted[index];
-                    return false;
-                }
+/* Whether the walk's first row, just copied from its second, has the same values. */
+static bool check_rows(Reading *reading, const Walk *walk, bool swapped) {
+    for (int64_t start = 0; start < walk->length; start += CHECKED_AT_ONCE) {
+        int64_t count = smaller(walk->length - start, CHECKED_AT_ONCE);
+        double got[CHECKED_AT_ONCE];
+        double wanted[CHECKED_AT_ONCE];
+        widen(got, walk->rows[0], false, start, count);
+        widen(wanted, walk->rows[1], swapped, start, count);
+        for (int64_t index = 0; index < count; index++) {
+            if (got[index] != wanted[index]) {
+                reading->inexact = true;
+                reading->value = wanted[index];
+                return false;
             }
         }
     }
     return true;
 }
 
+static bool copy_checked(const Tensor *to, const Tensor *from, void *context) {
+    tensor_copy(to, from);
+    if (holds_all(to->dtype, from->dtype)) {
+        return true;
+    }
+    Walk walk;
+    for (walk_start(&walk, (Tensor[]){*to, *from}, 2); walk.length; walk_next(&walk)) {
+        if (!check_rows(context, &walk, from->swapped)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* The common case, at the cost of one row_convert a sample. False if it does not apply. */
-static bool gather_rows(const Reading *reading, const Tensor *block, const Tensor *stored) {
-    if (reading->from.array->file || stored->swapped || !holds_all(block->dtype, stored->dtype)) {
+static bool gather_rows(Reading *reading, const Tensor *block, const Tensor *stored) {
+    if (reading->from.array->file || stored->swapped) {
         return false;
     }
     Tensor firsts[] = {tensor_select(block, 0, 0), tensor_select(stored, 0, 0)};
@@ -77,12 +91,14 @@ static bool gather_rows(const Reading *reading, const Tensor *block, const Tenso
     int64_t to_step = block->strides[0] * dtype_size(block->dtype);
     int64_t from_step = stored->strides[0] * dtype_size(stored->dtype);
     int64_t rows = block->shape.dims[0];
-    for (int64_t row = 0; row < rows; row++) {
+    bool exact = holds_all(block->dtype, stored->dtype);
+    for (int64_t row = 0; row < rows && !reading->failed; row++) {
         __builtin_prefetch((char *)stored->data +
                            reading->indices[smaller(row + PREFETCH_AHEAD, rows - 1)] * from_step);
         walk.rows[0].data = (char *)block->data + row * to_step;
         walk.rows[1].data = (char *)stored->data + reading->indices[row] * from_step;
         row_convert(walk.rows[0], walk.rows[1], walk.length);
+        reading->failed = !exact && !check_rows(reading, &walk, false);
     }
     return true;
 }

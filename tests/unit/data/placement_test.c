@@ -4,6 +4,10 @@
 #include "runtime/placement/share.h"
 #include "tests/support/test.h"
 
+#include <cblas.h>
+#include <omp.h>
+#include <sched.h>
+
 static void destroy_topology(void *topology) {
     hwloc_topology_destroy(topology);
 }
@@ -108,4 +112,22 @@ TEST(placement, a_preview_spreads_ranks_over_nodes) {
     CHECK(many.cluster.ranks == 1 << 16 && many.cluster.ranks_per_node < 1 << 16 &&
           many.cluster.threads == 3);
     CHECK(many.memory_bytes == one.memory_bytes / many.cluster.ranks_per_node);
+}
+
+TEST(placement, one_process_gets_what_its_preview_says) {
+    Placement preview;
+    Placement placement = {0};
+    Transport *transport = transport_create(test_error);
+    REQUIRE(transport && placement_preview(1, 0, &preview, test_error));
+    CHECK(placement_apply(test_arena, transport, 0, &placement, test_error));
+    transport_destroy(transport);
+    REQUIRE(placement.cpus);
+    CHECK(placement.cluster.threads == preview.cluster.threads &&
+          placement.memory_bytes == preview.memory_bytes);
+    CHECK(openblas_get_num_threads() == 1 && omp_get_max_threads() == 1);
+    hwloc_const_cpuset_t share = cpus_of(placement.cpus);
+    int inside = 0;
+#pragma omp parallel num_threads(placement.cluster.threads) reduction(+ : inside)
+    inside += hwloc_bitmap_isset(share, sched_getcpu());
+    CHECK(inside == placement.cluster.threads);
 }
