@@ -171,10 +171,10 @@ static json_t *cluster_json(const Cluster *cluster) {
 
 static json_t *verified_report(Reporter *reporter, int rank, Error *error) {
     const Plan *plan = reporter->plan;
-    const Estimate estimate = estimate_step(plan->sharded, &plan->cluster);
+    const Estimate estimate = estimate_step(plan->sharded, &plan->cluster, reporter->arena);
     const int shown = rank < 0 ? 0 : rank;
     const Program *program = program_create(plan->sharded, shown, plan->cluster.threads, reporter->arena);
-    if (!sharded_verify(plan->sharded, error) || !program_verify(plan->sharded, program, shown, error)) {
+    if (!sharded_verify(plan->sharded, error) || !programs_verify(estimate.program, program, error)) {
         return NULL;
     }
     json_t *report = json_pack(

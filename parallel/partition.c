@@ -1,6 +1,7 @@
 #include "parallel/partition.h"
 
 #include "core/integer.h"
+#include "ops/rewrite.h"
 #include "parallel/convey.h"
 #include "parallel/sequence.h"
 
@@ -398,6 +399,27 @@ static Delivery **list_deliveries(Partitioner *partitioner) {
     return lists;
 }
 
+/* A value that is made anew wherever it is used leaves its first making unused. */
+static void drop_unused(Sharded *sharded, Arena *scratch) {
+    const Graph *graph = sharded->graph;
+    const bool *live = graph_live_nodes(graph, scratch);
+    bool all_used = true;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        all_used &= live[id] || graph->nodes.items[id]->results[0]->variable;
+    }
+    if (all_used) {
+        return;
+    }
+    const Rewrite rewrite = graph_rewrite(graph, NULL, NULL);
+    for (int id = 0; id < graph->values.count; id++) {
+        if (rewrite.values[id]) {
+            sharded->layouts.items[rewrite.values[id]->id] = sharded->layouts.items[id];
+        }
+    }
+    sharded->layouts.count = rewrite.target->values.count;
+    sharded->graph = rewrite.target;
+}
+
 Sharded *partition(const Assignment *assignment, Arena *arena) {
     const Graph *graph = assignment->graph;
     Arena scratch = {0};
@@ -427,6 +449,7 @@ Sharded *partition(const Assignment *assignment, Arena *arena) {
             deliver(&partitioner, delivery);
         }
     }
+    drop_unused(sharded, &scratch);
     arena_release(&scratch);
     return sharded;
 }

@@ -1,4 +1,4 @@
-/* The order in which the partitioner takes a step's nodes, which becomes the order of the moves. */
+/* The nodes of a step that the partitioner takes, in order. */
 #ifndef WEFT_PARALLEL_SEQUENCE_H
 #define WEFT_PARALLEL_SEQUENCE_H
 
@@ -11,8 +11,6 @@ typedef struct {
     int *uses;         /* By value id. */
 } Sequence;
 
-/* Each update comes as soon as its gradient is there and the old value is done with, so gradients die young.
- */
 Sequence sequence_create(const Assignment *assignment, Arena *arena);
 
 #endif

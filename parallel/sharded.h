@@ -2,7 +2,7 @@
  *
  * Values keep their whole shapes and gain a layout. A rank runs a node by giving its kernel its own blocks,
  * which hold all that the kernel needs, and a reshape is a reshape of the block. Only move nodes communicate.
- * Ranks may reorder the other nodes as they like, but must start the moves in the graph's order.
+ * Ranks may reorder the other nodes as they like, but must all start the moves in one order.
  *
  * Composites are left only where their fast kernel runs them. An input, or a constant, is there once for each
  * layout that needs it, and any other variable is there once. An update has its variable's layout. No output

@@ -3,9 +3,8 @@
 #include "core/integer.h"
 #include "parallel/move.h"
 #include "parallel/node_cuts.h"
+#include "parallel/program/tasks.h"
 #include "parallel/route.h"
-
-#include <string.h>
 
 /* Routes are worked out for at most this many receivers of a move, and as many senders to each. That the
  * blocks tile the tensor, from which the rest follows, is checked for all. */
@@ -179,31 +178,54 @@ bool sharded_verify(const Sharded *sharded, Error *error) {
     return !error_is_set(error);
 }
 
-/* The next move from node `id` on in which the rank has a part. */
-static int next_move(const Sharded *sharded, int id, int rank) {
-    for (; id < sharded->graph->nodes.count; id++) {
-        const Node *node = sharded->graph->nodes.items[id];
-        if (node->op == &op_move && (layout_includes(sharded_layout(sharded, node->operands[0]), rank) ||
-                                     layout_includes(sharded_layout(sharded, node->results[0]), rank))) {
-            break;
-        }
-    }
-    return id;
+static bool takes_part(const Program *program, const Node *node) {
+    return node->op == &op_move &&
+           (layout_includes(sharded_layout(program->sharded, node->operands[0]), program->rank) ||
+            layout_includes(sharded_layout(program->sharded, node->results[0]), program->rank));
 }
 
-bool program_verify(const Sharded *sharded, const Program *program, int rank, Error *error) {
-    int expected = next_move(sharded, 0, rank);
-    int under_way = 0;
-    for (int task = 0; task < program_task_count(program); task++) {
-        const TaskSummary summary = program_task_summary(program, task);
-        const bool begins = summary.is_move && !strcmp(summary.kernel, "begin move");
-        if (summary.is_move && (begins ? summary.node->id != expected : summary.node->id >= expected)) {
-            return FAIL(error, "the plan is unsound: rank %d has the move of '%s' out of turn", rank,
-                        summary.name);
+static bool has_every_move(const Program *program) {
+    const Graph *graph = program->sharded->graph;
+    Arena scratch = {0};
+    int *stages = ARENA_ARRAY(&scratch, int, graph->nodes.count); /* 1 once begun, and 2 once ended. */
+    bool sound = true;
+    for (int index = 0; index < program->tasks.count; index++) {
+        const Task *task = program->tasks.items[index];
+        if (task->kind == TASK_BEGIN_MOVE || task->kind == TASK_END_MOVE) {
+            sound &= stages[task->node->id]++ == (task->kind == TASK_END_MOVE);
         }
-        expected = begins ? next_move(sharded, expected + 1, rank) : expected;
-        under_way += begins ? 1 : -summary.is_move;
     }
-    return (expected == sharded->graph->nodes.count && under_way == 0) ||
-           FAIL(error, "the plan is unsound: rank %d leaves out a move or its end", rank);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        sound &= stages[id] == 2 || !takes_part(program, graph->nodes.items[id]);
+    }
+    arena_release(&scratch);
+    return sound;
+}
+
+/* The next move, from task `*next` on, in which the other rank has a part too. */
+static const Node *next_shared_move(const Program *program, const Program *other, int *next) {
+    while (*next < program->tasks.count) {
+        const Task *task = program->tasks.items[(*next)++];
+        if (task->kind == TASK_BEGIN_MOVE && takes_part(program, task->node) &&
+            takes_part(other, task->node)) {
+            return task->node;
+        }
+    }
+    return NULL;
+}
+
+bool programs_verify(const Program *a, const Program *b, Error *error) {
+    if (!has_every_move(a) || !has_every_move(b)) {
+        return FAIL(error, "the plan is unsound: rank %d leaves out a move or its end",
+                    (has_every_move(a) ? b : a)->rank);
+    }
+    int in_a = 0;
+    int in_b = 0;
+    for (const Node *move = next_shared_move(a, b, &in_a); move; move = next_shared_move(a, b, &in_a)) {
+        if (move != next_shared_move(b, a, &in_b)) {
+            return FAIL(error, "the plan is unsound: ranks %d and %d differ on when to move '%s'", a->rank,
+                        b->rank, move->results[0]->name);
+        }
+    }
+    return true;
 }

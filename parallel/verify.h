@@ -9,7 +9,8 @@
  * Weft's own. */
 bool sharded_verify(const Sharded *sharded, Error *error);
 
-/* That the rank's program begins the moves in the graph's order, as all others must, and ends each. */
-bool program_verify(const Sharded *sharded, const Program *program, int rank, Error *error);
+/* That two ranks' programs each begin and end all their moves, and have those that they share in one order.
+ */
+bool programs_verify(const Program *a, const Program *b, Error *error);
 
 #endif
