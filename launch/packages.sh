@@ -2,7 +2,7 @@
 # The Debian and Ubuntu packages that Weft needs, and installing those that are missing. Other scripts source this.
 
 build_packages=(
-    gcc libc6-dev cmake ninja-build pkgconf openmpi-bin libopenmpi-dev libhwloc-dev libopenblas-openmp-dev
+    gcc libc6-dev cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev libhwloc-dev libopenblas-openmp-dev
     libsleef-dev libyaml-dev libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev libxxhash-dev
     libcsv-dev librandom123-dev libcunit1-dev
 )

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     char separator;
     int64_t skipped_rows; /* The header and the titles above it, without empty ones. */
+    int64_t line;         /* The header's, or without one the first row's. */
     int width;            /* The cells of a row, up to the last that has a name. */
     LIST(CsvColumn) columns;
 } CsvLayout;

@@ -74,6 +74,7 @@ static bool try_row(const CsvRow *row, void *context, Error *error) {
     const Csv *csv = search->csv;
     search->trial.skipped_rows += csv->has_header;
     CsvLayout layout = search->trial;
+    layout.line = row->line;
     layout.width = csv->has_header ? row->filled : row->count;
     const char **names = names_of(search->arena, row, csv->has_header);
     for (int index = 0; csv->wanted[index]; index++) {

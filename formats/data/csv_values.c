@@ -141,8 +141,9 @@ static bool load_row(const CsvRow *row, void *context, Error *error) {
         return true;
     }
     if (row->count < layout->width || row->filled > layout->width) {
-        return REFUSE(error, "%s:%" PRId64 ": the row has %d cells, but the %s has %d", csv->path, row->line,
-                      row->count, csv->has_header ? "header" : "first row", layout->width);
+        return REFUSE(error, "%s:%" PRId64 ": the row has %d cells, but the %s on line %" PRId64 " has %d",
+                      csv->path, row->line, row->count, csv->has_header ? "header" : "first row",
+                      layout->line, layout->width);
     }
     int64_t size = dtype_size(loader->dtype);
     for (int index = 0; index < layout->columns.count; index++) {

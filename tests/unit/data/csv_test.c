@@ -61,7 +61,7 @@ TEST(csv, a_fault_names_its_line_and_cause) {
         {"Title\nage;price\n1;2\n", "columns: prize", "did you mean 'price'"},
         {"x,x\n1,2\n", "", "more than one column 'x'"},
         {"x,y\r\n1,2\r\n\r\n,3\r\n", "", "t.csv:4: column 'x': '' is blank"},
-        {"x,y\n1,\"a\nb\"\n3\n", "", "t.csv:4: the row has 1 cells, but the header has 2"},
+        {"x,y\n1,\"a\nb\"\n3\n", "", "t.csv:4: the row has 1 cells, but the header on line 1 has 2"},
         {"x,y\n1,5,2\n", "", "t.csv:2: the row has 3 cells"},
         {"x,y\n1,\"open\n2,3\n", "", "t.csv:2: a quote is never closed"},
         {"x,y\n1,5\" disk\n", "", "t.csv:2: a quote is out of place"},
