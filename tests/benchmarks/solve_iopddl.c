@@ -17,7 +17,7 @@
 #include <time.h>
 #include <xxhash.h>
 
-#define WORKING_SHARE 0.6   /* Of the time, so that the work ends first on a slower or a busy machine too. */
+#define WORKING_SHARE 0.5   /* Of the time, so that the work ends first on a slower or a busy machine too. */
 #define DEADLINE_SHARE 0.95 /* The clock ends it here at the latest. */
 #define MOST_SECONDS 1e6
 
@@ -25,7 +25,7 @@ enum { LONGEST_PATH = 128, LONGEST_LIST = 1 << 29 };
 
 typedef struct {
     int count;
-    const int64_t *items;
+    int64_t *items;
 } Numbers;
 
 typedef LIST(Numbers) Lists;
@@ -36,7 +36,7 @@ typedef struct {
     FILE *file;
     int next; /* The character that has been looked at, but not taken. */
     LIST(int64_t) numbers;
-    Table copies; /* Equal lists are stored once. */
+    Table copies; /* Equal lists of one field are stored once. */
     Lists intervals;
     Lists node_costs;
     Lists usages;
@@ -97,7 +97,7 @@ static bool read_numbers(Reader *reader, Lists *lists) {
         LIST_PUSH(reader->arena, &reader->numbers, value);
     }
     size_t size = (size_t)reader->numbers.count * sizeof(int64_t);
-    XXH128_hash_t digest = XXH3_128bits(reader->numbers.items, size);
+    XXH128_hash_t digest = XXH3_128bits_withSeed(reader->numbers.items, size, (uintptr_t)lists);
     void **slot = table_slot(&reader->copies, &digest, sizeof digest);
     *slot = *slot ? *slot : arena_copy(reader->arena, reader->numbers.items, size);
     LIST_PUSH(reader->arena, lists, (Numbers){.count = reader->numbers.count, .items = *slot});
@@ -232,19 +232,14 @@ static bool make_edges(const Reader *reader, SolverProblem *problem) {
     return true;
 }
 
-static bool read_problem(Arena *arena, const char *path, SolverProblem *problem, Error *error) {
-    Reader reader = {.arena = arena,
-                     .error = error,
-                     .file = fopen(path, "r"),
-                     .next = ' ',
-                     .copies = {.arena = arena},
-                     .limit = SOLVER_NO_LIMIT};
-    if (!reader.file) {
-        return REFUSE(error, "%s", strerror(errno));
+static bool read_problem(Reader *reader, const char *path, SolverProblem *problem) {
+    reader->file = fopen(path, "r");
+    if (!reader->file) {
+        return REFUSE(reader->error, "%s", strerror(errno));
     }
-    bool read = read_object(&reader, "");
-    fclose(reader.file);
-    return read && make_variables(&reader, problem) && make_edges(&reader, problem);
+    bool read = read_object(reader, "");
+    fclose(reader->file);
+    return read && make_variables(reader, problem) && make_edges(reader, problem);
 }
 
 static double now(void) {
@@ -257,12 +252,35 @@ static bool is_past(void *deadline) {
     return now() > *(const double *)deadline;
 }
 
+static void cap_lists(const Lists *lists, int64_t cap) {
+    for (const Numbers *list = lists->items; list < lists->items + lists->count; list++) {
+        for (int index = 0; index < list->count; index++) {
+            list->items[index] = smaller(list->items[index], cap);
+        }
+    }
+}
+
+/* The contest allows any cost, however large. So if the huge ones cannot all be avoided, or their sum is too
+ * much for the solver, they are lowered to the most that it can add up. */
+static bool solve(const Reader *reader, const SolverProblem *problem, SolverOptions options,
+                  SolverResult *result) {
+    if (solver_solve(reader->arena, problem, &options, result, reader->error) &&
+        result->outcome == SOLVER_SOLVED) {
+        return true;
+    }
+    int64_t cap = (SOLVER_FORBIDDEN - 1) / ((int64_t)problem->variable_count + problem->edge_count);
+    cap_lists(&reader->node_costs, cap);
+    cap_lists(&reader->edge_costs, cap);
+    error_clear(reader->error);
+    options.work -= result->work;
+    printf("costs are capped at %" PRId64 "\n", cap);
+    return solver_solve(reader->arena, problem, &options, result, reader->error);
+}
+
 static bool print_result(const SolverProblem *problem, const SolverResult *result, Error *error) {
     if (result->outcome != SOLVER_SOLVED) {
         puts("[]");
-        return result->outcome == SOLVER_OVER_LIMIT
-                   ? FAIL(error, "found nothing that fits: the least peak was %" PRId64, result->peak)
-                   : FAIL(error, "found nothing without a forbidden cost");
+        return FAIL(error, "found nothing that fits: the least peak was %" PRId64, result->peak);
     }
     printf("cost %" PRId64 ", bound %" PRId64 ", peak %" PRId64 ", work %" PRId64 "\n", result->cost,
            result->bound, result->peak, result->work);
@@ -288,8 +306,9 @@ int main(int count, char **arguments) {
     Error error = {0};
     SolverProblem problem = {0};
     SolverResult result = {0};
-    if (!read_problem(&arena, arguments[1], &problem, &error) ||
-        !solver_solve(&arena, &problem, &options, &result, &error) ||
+    Reader reader = {
+        .arena = &arena, .error = &error, .next = ' ', .copies = {.arena = &arena}, .limit = SOLVER_NO_LIMIT};
+    if (!read_problem(&reader, arguments[1], &problem) || !solve(&reader, &problem, options, &result) ||
         !print_result(&problem, &result, &error)) {
         fprintf(stderr, "%s: %s\n", arguments[1], error.message);
     }

@@ -6,18 +6,16 @@
 enum { BYTES_PER_RECORD = 160 }; /* A key, and its share of the hash table. */
 
 int costs_cheapest(const int64_t *costs, int count) {
-    int best = 0;
-    for (int index = 1; index < count; index++) {
-        best = costs[index] < costs[best] ? index : best;
+    int64_t least = costs_least(costs, count);
+    int index = 0;
+    while (costs[index] > least) {
+        index++;
     }
-    return best;
+    return index;
 }
 
 int64_t costs_normalise(int64_t *costs, int count) {
-    int64_t least = BARRED;
-    for (int index = 0; index < count; index++) {
-        least = smaller(least, costs[index]);
-    }
+    int64_t least = costs_least(costs, count);
     for (int index = 0; index < count; index++) {
         costs[index] -= costs[index] < BARRED ? least : 0;
     }
@@ -125,7 +123,7 @@ Matrix *matrix_add(Algebra *algebra, const Matrix *a, const Matrix *b) {
 
 void matrix_fold(Algebra *algebra, const Matrix *matrix, const int64_t *weights, int64_t *least) {
     algebra->kernels->fold(least, weights, matrix->entries, matrix->rows, matrix->columns);
-    algebra->budget->spent += WORK_PER_VISIT + 3 * matrix->rows + matrix_size(matrix) / ENTRIES_PER_WORK;
+    algebra->budget->spent += 2 * WORK_PER_VISIT + 3 * matrix->rows + matrix_size(matrix) / ENTRIES_PER_WORK;
 }
 
 Matrix *matrix_bridge(Algebra *algebra, const Matrix *left, const int64_t *weights, const Matrix *right) {
@@ -137,7 +135,7 @@ Matrix *matrix_bridge(Algebra *algebra, const Matrix *left, const int64_t *weigh
         int64_t *sums = matrix_create(algebra, 1, left->rows)->entries;
         for (int64_t row = 0; row < result->rows; row++) {
             for (int middle = 0; middle < left->rows; middle++) {
-                sums[middle] = weights[middle] + matrix_row(left, middle)[row];
+                sums[middle] = add_costs(weights[middle], matrix_row(left, middle)[row]);
             }
             matrix_fold(algebra, right, sums, result->entries + row * result->columns);
         }

@@ -37,6 +37,14 @@ static inline int64_t matrix_size(const Matrix *matrix) {
     return (int64_t)matrix->rows * matrix->columns;
 }
 
+static inline int64_t costs_least(const int64_t *costs, int count) {
+    int64_t least = INT64_MAX;
+    for (int index = 0; index < count; index++) {
+        least = smaller(least, costs[index]);
+    }
+    return least;
+}
+
 /* The index of the first of the least costs. */
 int costs_cheapest(const int64_t *costs, int count);
 

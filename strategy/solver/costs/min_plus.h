@@ -8,11 +8,11 @@
 
 /* The cost of what is forbidden. Two of them add without overflow, and allowed totals stay below half of it.
  */
-#define BARRED (INT64_C(1) << 61)
+#define BARRED_BITS 61
+#define BARRED (INT64_C(1) << BARRED_BITS)
 
 typedef struct {
-    /* least[j] = min(BARRED, weights[i] + entries[i * columns + j]) over the rows i whose weight is not
-     * barred. */
+    /* least[j] is the least weights[i] + entries[i * columns + j], or BARRED if that is less. */
     void (*fold)(int64_t *least, const int64_t *weights, const int64_t *entries, int rows, int columns);
 } MinPlus;
 

@@ -15,44 +15,56 @@ ALWAYS_INLINE Costs lower(Costs least, int64_t weight, const int64_t *entries) {
     return (less & sums) | (~less & least);
 }
 
-static void fold_narrow(int64_t *least, const int64_t *weights, const int64_t *entries, int rows,
-                        int columns) {
-    for (int column = 0; column < columns; column++) {
+typedef struct {
+    const int64_t *weights;
+    const int64_t *entries;
+    int rows;
+    int columns;
+} Operands;
+
+static void fold_narrow(int64_t *least, Operands in) {
+    for (int column = 0; column < in.columns; column++) {
         int64_t best = BARRED;
-        for (int64_t row = 0; row < rows; row++) {
-            best =
-                weights[row] < BARRED ? smaller(best, weights[row] + entries[row * columns + column]) : best;
+        for (int64_t row = 0; row < in.rows; row++) {
+            best = smaller(best, in.weights[row] + in.entries[row * in.columns + column]);
         }
         least[column] = best;
     }
 }
 
+/* Folds `chains` vectors of columns. The last ones overlap, which does a minimum no harm. */
+ALWAYS_INLINE void fold_strip(int64_t *least, Operands in, int first, int chains) {
+    int64_t starts[CHAINS];
+    Costs best[CHAINS];
+#pragma GCC unroll 4
+    for (int chain = 0; chain < chains; chain++) {
+        starts[chain] = smaller(first + chain * WIDTH, in.columns - WIDTH);
+        best[chain] = BARRED + (Costs){0};
+    }
+    for (int64_t row = 0; row < in.rows; row++) {
+#pragma GCC unroll 4
+        for (int chain = 0; chain < chains; chain++) {
+            best[chain] = lower(best[chain], in.weights[row], in.entries + row * in.columns + starts[chain]);
+        }
+    }
+#pragma GCC unroll 4
+    for (int chain = 0; chain < chains; chain++) {
+        memcpy(least + starts[chain], &best[chain], sizeof(Costs));
+    }
+}
+
 static void fold(int64_t *least, const int64_t *weights, const int64_t *entries, int rows, int columns) {
+    Operands in = {.weights = weights, .entries = entries, .rows = rows, .columns = columns};
     if (columns < WIDTH) {
-        fold_narrow(least, weights, entries, rows, columns);
+        fold_narrow(least, in);
         return;
     }
-    for (int first = 0; first < columns; first += CHAINS * WIDTH) {
-        int64_t starts[CHAINS]; /* The last vectors overlap, which does a minimum no harm. */
-        Costs best[CHAINS];
-#pragma GCC unroll 4
-        for (int chain = 0; chain < CHAINS; chain++) {
-            starts[chain] = smaller(first + chain * WIDTH, columns - WIDTH);
-            best[chain] = BARRED + (Costs){0};
-        }
-        for (int64_t row = 0; row < rows; row++) {
-            if (weights[row] >= BARRED) {
-                continue;
-            }
-#pragma GCC unroll 4
-            for (int chain = 0; chain < CHAINS; chain++) {
-                best[chain] = lower(best[chain], weights[row], entries + row * columns + starts[chain]);
-            }
-        }
-#pragma GCC unroll 4
-        for (int chain = 0; chain < CHAINS; chain++) {
-            memcpy(least + starts[chain], &best[chain], sizeof(Costs));
-        }
+    int first = 0;
+    for (; columns - first > CHAINS / 2 * WIDTH; first += CHAINS * WIDTH) {
+        fold_strip(least, in, first, CHAINS);
+    }
+    if (first < columns) {
+        fold_strip(least, in, first, CHAINS / 2);
     }
 }
 

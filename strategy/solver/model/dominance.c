@@ -14,7 +14,8 @@ static const Matrix *margins_of(Algebra *algebra, Matrix *matrix) {
     const Matrix *transposed = matrix_transpose(algebra, matrix);
     Matrix *negated = matrix_create(algebra, transposed->rows, transposed->columns);
     for (int64_t index = 0; index < matrix_size(negated); index++) {
-        negated->entries[index] = -transposed->entries[index];
+        /* Halving what is barred keeps a column that both rows forbid from counting. */
+        negated->entries[index] = -smaller(transposed->entries[index], BARRED / 2);
     }
     Matrix *margins = matrix_create(algebra, matrix->rows, matrix->rows);
     for (int row = 0; row < matrix->rows; row++) {

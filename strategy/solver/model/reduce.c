@@ -7,6 +7,8 @@ enum {
     MANY_COLUMNS = -2,
 };
 
+#define MOST_BYTES (INT64_C(3) << 30) /* Of matrices. Reductions stop here, since each leaves copies. */
+
 /* What a matrix says about its rows. */
 typedef struct {
     bool decides;   /* No row allows two columns. */
@@ -92,7 +94,7 @@ static void settle_usages(Draft *draft, int variable) {
     int count = draft->network.vertices[variable].count;
     for (Usage **place = &member->usages; *place;) {
         Usage *usage = *place;
-        int64_t least = usage->bytes[costs_cheapest(usage->bytes, count)];
+        int64_t least = costs_least(usage->bytes, count);
         bool varies = false;
         for (int choice = 0; choice < count; choice++) {
             usage->bytes[choice] -= least;
@@ -221,11 +223,15 @@ static void revise(Draft *draft, int variable) {
     }
 }
 
+static bool has_room(const Draft *draft, int64_t until) {
+    return draft->network.algebra->bytes < MOST_BYTES && !budget_reached(draft->budget, until);
+}
+
 static void drain(Draft *draft, int64_t until) {
     for (int index = 0; index < draft->queue.count && !draft->impossible; index++) {
         int variable = draft->queue.items[index];
         draft->members[variable].queued = false;
-        if (draft->members[variable].leader < 0 && !budget_reached(draft->budget, until)) {
+        if (draft->members[variable].leader < 0 && has_room(draft, until)) {
             revise(draft, variable);
         }
     }
@@ -243,7 +249,8 @@ static void narrow(Draft *draft, int variable, bool by_dominance) {
 
 void draft_reduce(Draft *draft) {
     int count = draft->problem->variable_count;
-    int64_t until = draft->budget->spent + (draft->budget->options->work - draft->budget->spent) / 2;
+    int64_t start = draft->budget->spent;
+    int64_t left = draft->budget->options->work - start;
     for (int variable = 0; variable < count; variable++) {
         settle_usages(draft, variable);
         enqueue(draft, variable);
@@ -251,12 +258,12 @@ void draft_reduce(Draft *draft) {
     for (int round = 0; round <= DOMINANCE_ROUNDS; round++) {
         for (int variable = 0; variable < count && !draft->impossible; variable++) {
             if (draft->members[variable].leader < 0) {
-                narrow(draft, variable, round > 0 && !budget_reached(draft->budget, until));
+                narrow(draft, variable, round > 0 && has_room(draft, start + left / 4));
             }
         }
         if (!draft->queue.count) {
             return;
         }
-        drain(draft, until);
+        drain(draft, start + left / 2);
     }
 }

@@ -2,18 +2,15 @@
 
 #include <math.h>
 
-enum {
-    ROUNDS_PER_PRICE =
-        12,       /* Of message passing. They start warm, so they go on converging as prices settle. */
-    PATIENCE = 6, /* Prices in a row that may fail to raise the bound. */
-};
+enum { PATIENCE = 6 }; /* Prices in a row that may fail to raise the bound. */
 
-#define CONVERGED 1e-5 /* The part of the bound that is not worth another price. */
-#define SHARE_OF_GAP 0.1
+#define CONVERGED 1e-5   /* The part of the bound that is not worth another price. */
+#define SHARE_OF_GAP 0.1 /* Nor is this part of the gap that was asked for. */
+#define MOST_CAUTION 0.7 /* See market_quote. */
 
 /* Minimises the priced cost within the present branch. Sets the guess, and returns a bound in scaled units.
  */
-static int64_t relax(Search *search) {
+static int64_t relax(Search *search, Messages *messages) {
     const Model *model = search->model;
     Eliminator *eliminator = search->eliminator;
     eliminator_load(eliminator, search->all_sites, model->site_count, search->guess);
@@ -25,18 +22,23 @@ static int64_t relax(Search *search) {
         }
     }
     eliminator_reduce(eliminator);
-    int64_t least =
-        add_costs(eliminator->cost, messages_pass(search->messages, ROUNDS_PER_PRICE, search->guess));
+    search->relaxations++;
+    int64_t least = add_costs(eliminator->cost, messages_pass(messages, search->guess));
     eliminator_finish(eliminator, search->guess);
     return least == BARRED ? BARRED : least + model->constant - search->prices.refund;
 }
 
-static void take_guess(Search *search) {
+/* Spends up to `work` on mending its conflicts. */
+static void take_guess(Search *search, int64_t work) {
     Walker *walker = search->walker;
     if (walker->best_cost < BARRED) {
         walker_go_to(walker, walker->best);
     }
     walker_cross_to(walker, search->guess);
+    int64_t until = search->budget->spent + work;
+    while (walker->conflicts && !budget_reached(search->budget, until)) {
+        improver_step(search->improver, 1, 0);
+    }
     walker_record(walker);
     if (!walker->conflicts) {
         market_add(search->market, walker->choices, walker->cost);
@@ -48,13 +50,14 @@ void search_economise(Search *search) {
     Arena scratch = {0};
     Toll *tolls = ARENA_ARRAY(&scratch, Toll, model->moment_count);
     for (int moment = 0; moment < model->moment_count; moment++) {
-        double worth = (double)(model->dearest + 1) * (double)model->scale / model->moment_count;
+        double worth = (double)(model->dearest + 1) * (double)model->scale;
         tolls[moment] = (Toll){.moment = moment, .rate = worth / (double)(1 - model->base[moment])};
     }
     prices_set(&search->prices, tolls, model->moment_count);
-    relax(search);
-    take_guess(search);
-    prices_set(&search->prices, tolls, 0);
+    int64_t start = search->budget->spent;
+    relax(search,
+          messages_create(&scratch, search->eliminator)); /* The usual ones would be slow to recover. */
+    take_guess(search, search->budget->spent - start);
     arena_release(&scratch);
 }
 
@@ -62,9 +65,9 @@ static void reprice(Search *search) {
     Market *market = search->market;
     if (market->offer_count) {
         market_clear(market);
-        prices_set(&search->prices, market->tolls, market->toll_count);
-        search->budget->spent += 2 * search->model->moment_count;
     }
+    double caution = market->toll_count > 1 ? fmin(MOST_CAUTION, 1 - 1.0 / market->toll_count) : 0;
+    market_quote(market, caution, &search->prices);
 }
 
 static void round_blend(Search *search) {
@@ -79,25 +82,34 @@ static void round_blend(Search *search) {
 
 #include <stdio.h>
 #include <stdlib.h>
-void search_ascend(Search *search, Branch *branch, int tries, int64_t until) {
+bool search_ascend(Search *search, Branch *branch, int tries, int64_t until) {
     const Model *model = search->model;
-    const Market *market = search->market;
+    Market *market = search->market;
     double tolerance = fmax(CONVERGED, SHARE_OF_GAP * search->budget->options->gap);
     int64_t highest = INT64_MIN / 2;
-    reprice(search);
+    if (branch->parent) {
+        reprice(search);
+    } else {
+        market_quote(market, 1, &search->prices);
+    }
     for (int idle = 0; tries > 0 && idle < PATIENCE + market->toll_count; tries--) {
-        int64_t value = relax(search);
+        int64_t start = search->budget->spent;
+        int64_t value = relax(search, search->messages);
         double slack = tolerance * fabs((double)value);
         idle = (double)(value - highest) > slack ? 0 : idle + 1;
-        highest = larger(highest, value);
+        if (value > highest) {
+            highest = value;
+            market_trust(market);
+        }
         int64_t bound = ceil_divide(value, model->scale);
         branch->bound = bound > model->dearest ? SOLVER_FORBIDDEN : larger(branch->bound, bound);
-        take_guess(search);
+        take_guess(search, value < BARRED ? search->budget->spent - start : 0);
         reprice(search);
         round_blend(search);
         bool converged = market->offer_count && !market->capped && market->promise - (double)highest <= slack;
         if (converged || search_is_settled(search, branch->bound) || budget_reached(search->budget, until)) {
-            return;
+            return converged;
         }
     }
+    return false;
 }

@@ -6,6 +6,7 @@ enum {
     LARGEST_BRIDGE = 1 << 25,    /* Entries visited to eliminate one site. */
     LARGEST_MATRIX = 1 << 18,    /* Entries that it may leave. */
     REMEMBERED_BYTES = 24 << 20, /* Past this, old results fall out of the processor's caches. */
+    BRIDGE_STEP = 4,             /* By how much rationing lowers the largest bridge at a time. */
     DEPTH_BITS = 24,
 };
 
@@ -19,6 +20,7 @@ Eliminator *eliminator_create(Arena *arena, const Model *model, Budget *budget) 
                                .sites = ARENA_ARRAY(arena, int, model->site_count),
                                .open = ARENA_ARRAY(arena, bool, model->site_count),
                                .depths = ARENA_ARRAY(arena, int, model->site_count),
+                               .largest_bridge = LARGEST_BRIDGE,
                                .scratch = ARENA_ARRAY(arena, int64_t, model->widest)};
     for (int site = 0; site < model->site_count; site++) {
         int count = model->sites[site].count;
@@ -80,7 +82,7 @@ static int64_t urgency(const Eliminator *eliminator, int site) {
         return 0;
     }
     int64_t size = (int64_t)vertices[vertex->links->to].count * vertices[vertex->links->next->to].count;
-    if (size > LARGEST_MATRIX || size * vertex->count > LARGEST_BRIDGE) {
+    if (size > LARGEST_MATRIX || size * vertex->count > eliminator->largest_bridge) {
         return -1;
     }
     return (1 + size / vertex->count) << DEPTH_BITS | eliminator->depths[site];
@@ -120,11 +122,11 @@ static void eliminate(Eliminator *eliminator, int site) {
         consider(eliminator, step.arcs[index].to);
     }
     LIST_PUSH(network->arena, &eliminator->steps, step);
-    eliminator->budget->spent += 4 * WORK_PER_VISIT + 6 * vertex->count;
+    eliminator->budget->spent += 10 * WORK_PER_VISIT + 10 * vertex->count;
 }
 
-static void drain(Eliminator *eliminator) {
-    while (eliminator->ready.count) {
+static void drain(Eliminator *eliminator, int64_t until) {
+    while (eliminator->ready.count && eliminator->budget->spent < until) {
         HeapEntry entry = heap_pop(&eliminator->ready);
         if (entry.key == urgency(eliminator, entry.item)) {
             eliminate(eliminator, entry.item);
@@ -132,11 +134,32 @@ static void drain(Eliminator *eliminator) {
     }
 }
 
-void eliminator_reduce(Eliminator *eliminator) {
+static void reduce(Eliminator *eliminator, int64_t until) {
     for (int index = 0; index < eliminator->site_count; index++) {
         consider(eliminator, eliminator->sites[index]);
     }
-    drain(eliminator);
+    drain(eliminator, until);
+}
+
+void eliminator_reduce(Eliminator *eliminator) {
+    reduce(eliminator, INT64_MAX);
+}
+
+void eliminator_ration(Eliminator *eliminator, const int *all_sites, int64_t work) {
+    int64_t widest = eliminator->model->widest;
+    if (widest < LARGEST_MATRIX) {
+        eliminator->largest_bridge = smaller(LARGEST_BRIDGE, widest * widest * widest);
+    }
+    while (eliminator->largest_bridge * eliminator->model->site_count > work * ENTRIES_PER_WORK) {
+        eliminator_load(eliminator, all_sites, eliminator->model->site_count, NULL);
+        reduce(eliminator, eliminator->budget->spent + work);
+        if (!eliminator->ready.count) {
+            return; /* Sharing has made it cheap enough. */
+        }
+        eliminator->ready.count = 0;
+        eliminator->largest_bridge /= BRIDGE_STEP;
+        algebra_clear(eliminator->network.algebra);
+    }
 }
 
 static void anchor(Eliminator *eliminator, int site, int choice) {
@@ -151,7 +174,7 @@ static void anchor(Eliminator *eliminator, int site, int choice) {
     while (eliminator->steps.count > first) {
         consider(eliminator, eliminator->steps.items[--eliminator->steps.count].site);
     }
-    drain(eliminator);
+    drain(eliminator, INT64_MAX);
 }
 
 static void choose(Eliminator *eliminator, const Elimination *step, int *choices) {

@@ -28,11 +28,15 @@ typedef struct {
     Heap ready;
     Heap anchors;
     LIST(Elimination) steps;
+    int64_t largest_bridge; /* Entries visited to eliminate one site. */
     int64_t *scratch;
     int64_t cost; /* Of what has been eliminated. */
 } Eliminator;
 
 Eliminator *eliminator_create(Arena *arena, const Model *model, Budget *budget);
+
+/* Keeps wide sites in the core from now on, as far as it takes to reduce all sites within this much work. */
+void eliminator_ration(Eliminator *eliminator, const int *all_sites, int64_t work);
 
 /* Starts on these sites, while all others keep their choices. The caller may then add to the vertices' costs.
  */

@@ -10,6 +10,9 @@ enum {
     SEED_DRAWS = 64,    /* Sites looked at to find one that is in trouble. */
 };
 
+#define LEAST_PRESSURE 1e-3
+#define MOST_PRESSURE 1e3
+#define PRESSURE_STEP 1.15   /* Crosses that range in a hundred steps. */
 #define SURCHARGE_MARGIN 1.2 /* Over the rate at which a move that does not fit stops paying. */
 
 struct Improver {
@@ -21,6 +24,8 @@ struct Improver {
     double thrift;
     int *region;
     int region_size;
+    int64_t sites_solved; /* In all regions so far, and what they took. */
+    int64_t work_spent;
     bool *marked; /* All false between uses. */
     int *part;
     int *proposal; /* Only the region's entries mean something. */
@@ -29,6 +34,8 @@ struct Improver {
     int surcharge_count;
     Toll obstacle; /* What would stop the most tempting move that did not fit. */
     double temptation;
+    Toll press;      /* The first surcharge, if the walker was over the limit. Otherwise its rate is 0. */
+    double pressure; /* On memory over the limit, against what memory is worth on average. */
 };
 
 Improver *improver_create(Arena *arena, Eliminator *eliminator, Walker *walker, const Prices *prices) {
@@ -39,6 +46,7 @@ Improver *improver_create(Arena *arena, Eliminator *eliminator, Walker *walker, 
                            .eliminator = eliminator,
                            .walker = walker,
                            .prices = prices,
+                           .pressure = LEAST_PRESSURE,
                            .region = ARENA_ARRAY(arena, int, count),
                            .marked = ARENA_ARRAY(arena, bool, count),
                            .part = ARENA_ARRAY(arena, int, count),
@@ -95,9 +103,11 @@ static double draw_between(Budget *budget, double low, double high) {
 }
 
 /* Grows from the seed in random directions. Hubs join, but do not always spread it over the whole model. */
-static void draw_region(Improver *improver, int seed) {
+static void draw_region(Improver *improver, int seed, int64_t work) {
     int *region = improver->region;
-    int largest = (int)clamp(2 * improver->model->site_count, SMALLEST_REGION, LARGEST_REGION);
+    int64_t affordable = work / (improver->work_spent / (improver->sites_solved + 1) + 1);
+    int largest =
+        (int)clamp(smaller(affordable, 2 * improver->model->site_count), 4 * SMALLEST_REGION, LARGEST_REGION);
     int wanted = (int)draw_between(improver->budget, SMALLEST_REGION, largest);
     int widest = (int)draw_between(improver->budget, SMALLEST_REGION, 4 * wanted);
     int size = 1;
@@ -168,10 +178,17 @@ static void note_obstacle(Improver *improver, const int *sites, int count, doubl
     }
 }
 
+static int64_t pressed_excess(Improver *improver) {
+    Period period = {improver->press.moment, improver->press.moment + 1};
+    bool pressing = improver->press.rate > 0 && walker_excess(improver->walker) > 0;
+    return pressing ? larger(0, profile_highest_in(&improver->walker->profile, period)) : 0;
+}
+
 /* Moves these sites to the proposal, and back unless that helps. */
 static bool try_move(Improver *improver, const int *sites, int count) {
     Walker *walker = improver->walker;
     int64_t excess = larger(0, walker_excess(walker));
+    int64_t pressed = pressed_excess(improver);
     int64_t cost = walker->cost;
     int conflicts = walker->conflicts;
     double paid = 0;
@@ -188,7 +205,8 @@ static bool try_move(Improver *improver, const int *sites, int count) {
     bool helps = walker->conflicts < conflicts;
     if (walker->conflicts == conflicts && (gain >= 0 || excess)) {
         int64_t after = walker_excess(walker);
-        helps = after <= excess && (gain >= 0 || after < excess);
+        double relief = improver->press.rate * (double)(pressed - pressed_excess(improver));
+        helps = after <= excess && gain + relief >= 0;
         if (after > excess) {
             note_obstacle(improver, sites, count, gain);
         }
@@ -233,6 +251,7 @@ static void try_parts(Improver *improver) {
 
 void improver_borrow(Improver *improver, const int *choices, double thrift) {
     improver->thrift = thrift;
+    improver->press = (Toll){0};
     improver->region_size = improver->model->site_count;
     for (int site = 0; site < improver->region_size; site++) {
         improver->region[site] = site;
@@ -241,21 +260,24 @@ void improver_borrow(Improver *improver, const int *choices, double thrift) {
     try_parts(improver);
 }
 
-/* A random rate for the fullest moment, from far below to far above what memory is worth on average. */
-static Toll draw_pressure(Improver *improver) {
+/* A rate for the fullest moment. It rises for as long as the peak stays, so cheap savings are found first. */
+static Toll press(Improver *improver) {
     const Walker *walker = improver->walker;
     int moment = profile_highest_moment(&walker->profile);
     double bytes = (double)(profile_highest(&walker->profile) - improver->model->base[moment]);
     double average = (double)(walker->cost + improver->model->scale) / bytes;
-    return (Toll){.moment = moment, .rate = average * draw_between(improver->budget, 1e-3, 1e2)};
+    return (Toll){.moment = moment, .rate = average * improver->pressure};
 }
 
-void improver_step(Improver *improver, double thrift) {
+void improver_step(Improver *improver, double thrift, int64_t work) {
+    int64_t start = improver->budget->spent;
     improver->thrift = thrift;
     improver->surcharge_count = 0;
-    draw_region(improver, draw_seed(improver));
-    if (walker_excess(improver->walker) > 0) {
-        improver->surcharges[improver->surcharge_count++] = draw_pressure(improver);
+    draw_region(improver, draw_seed(improver), improver->sites_solved ? work : 0);
+    int64_t excess = improver->walker->conflicts ? 0 : walker_excess(improver->walker);
+    improver->press = excess > 0 ? press(improver) : (Toll){0};
+    if (excess > 0) {
+        improver->surcharges[improver->surcharge_count++] = improver->press;
     }
     for (;;) {
         propose(improver);
@@ -263,9 +285,16 @@ void improver_step(Improver *improver, double thrift) {
             try_move(improver, improver->region, improver->region_size);
         }
         try_parts(improver);
-        if (improver->temptation == 0 || improver->surcharge_count == MAX_SURCHARGES) {
-            return;
+        if (improver->temptation == 0 || improver->surcharge_count == MAX_SURCHARGES ||
+            budget_reached(improver->budget, improver->budget->options->work)) {
+            break;
         }
         improver->surcharges[improver->surcharge_count++] = improver->obstacle;
     }
+    improver->sites_solved += improver->region_size;
+    improver->work_spent += improver->budget->spent - start;
+    double pressure =
+        improver->pressure * (pressed_excess(improver) < excess ? 1 / PRESSURE_STEP : PRESSURE_STEP);
+    improver->pressure =
+        excess <= 0 || pressure > MOST_PRESSURE ? LEAST_PRESSURE : fmax(pressure, LEAST_PRESSURE);
 }

@@ -10,9 +10,10 @@ typedef struct Improver Improver;
 
 Improver *improver_create(Arena *arena, Eliminator *eliminator, Walker *walker, const Prices *prices);
 
-/* Tries one random region. While the walker has conflicts or is over the limit, it works on that. Otherwise
- * it lowers cost plus `thrift` times the prices, and stays within the limit. */
-void improver_step(Improver *improver, double thrift);
+/* Tries one random region, of a size that should take less than `work`. While the walker has conflicts or is
+ * over the limit, it works on that. Otherwise it lowers cost plus `thrift` times the prices, and stays within
+ * the limit. */
+void improver_step(Improver *improver, double thrift, int64_t work);
 
 /* Takes over each connected part of the difference to `choices` that helps in the same sense. */
 void improver_borrow(Improver *improver, const int *choices, double thrift);

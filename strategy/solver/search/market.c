@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#define CEILING_GROWTH 4.0
-#define NEGLIGIBLE 1e-7 /* As a part of the room under the limit, or of the ceiling. */
+#define CEILING_GROWTH 4.0 /* Over the trusted rates. */
+#define NEGLIGIBLE 1e-7    /* As a part of the room under the limit, or of the ceiling. */
 
 enum { NEW_TOLLS = 4 }; /* At most, in one clearing. */
 
@@ -107,13 +107,17 @@ static bool add_toll(Market *market, int moment) {
         if (market->tolls[toll].moment == moment) {
             return false;
         }
-        lowest = market->tolls[toll].rate < market->tolls[lowest].rate ? toll : lowest;
+        double rate = market->tolls[toll].rate + market->trusted[toll];
+        lowest = rate < market->tolls[lowest].rate + market->trusted[lowest] ? toll : lowest;
     }
     if (market->toll_count == MAX_TOLLS) {
         market->toll_count--;
-        memmove(&market->tolls[lowest], &market->tolls[lowest + 1],
-                (size_t)(market->toll_count - lowest) * sizeof(Toll));
+        for (int toll = lowest; toll < market->toll_count; toll++) {
+            market->tolls[toll] = market->tolls[toll + 1];
+            market->trusted[toll] = market->trusted[toll + 1];
+        }
     }
+    market->trusted[market->toll_count] = 0;
     market->tolls[market->toll_count++] = (Toll){.moment = moment};
     if (market->ceiling == 0) { /* At first, memory may weigh as much as cost does. */
         double bytes = market->blend[moment] - (double)market->model->base[moment];
@@ -123,9 +127,6 @@ static bool add_toll(Market *market, int moment) {
 }
 
 void market_clear(Market *market) {
-    if (market->capped && market->ceiling < (double)SOLVER_FORBIDDEN) {
-        market->ceiling *= CEILING_GROWTH;
-    }
     solve(market);
     for (int added = 0; added < NEW_TOLLS; added++) {
         int moment = fullest_moment(market);
@@ -136,6 +137,26 @@ void market_clear(Market *market) {
     }
     for (Offer *offer = market->offers; offer < market->offers + market->offer_count; offer++) {
         offer->idle = offer->weight > 0 ? 0 : offer->idle + 1;
+    }
+}
+
+void market_quote(Market *market, double caution, Prices *prices) {
+    for (int toll = 0; toll < market->toll_count; toll++) {
+        market->quotes[toll] = market->tolls[toll];
+        market->quotes[toll].rate += caution * (market->trusted[toll] - market->tolls[toll].rate);
+    }
+    prices_set(prices, market->quotes, market->toll_count);
+    market->budget->spent += 3 * market->model->moment_count;
+}
+
+void market_trust(Market *market) {
+    double total = 0;
+    for (int toll = 0; toll < market->toll_count; toll++) {
+        market->trusted[toll] = market->quotes[toll].rate;
+        total += market->trusted[toll];
+    }
+    if (total > 0) {
+        market->ceiling = fmin(CEILING_GROWTH * total, (double)SOLVER_FORBIDDEN);
     }
 }
 

@@ -23,8 +23,10 @@ typedef struct {
     Offer offers[MAX_OFFERS];
     int offer_count;
     Toll tolls[MAX_TOLLS];
+    double trusted[MAX_TOLLS]; /* The rates that gave the best bound. */
+    Toll quotes[MAX_TOLLS];    /* What was last quoted. */
     int toll_count;
-    double ceiling; /* On the sum of the rates. It rises for as long as no blend fits. */
+    double ceiling; /* On the sum of the rates. It follows the trusted ones. */
     bool capped;    /* The ceiling held the last prices down. */
     double promise; /* No prices under the ceiling give a higher bound. */
     double *blend;
@@ -38,6 +40,13 @@ void market_remove(Market *market, int offer);
 
 /* Sets the tolls and the weights. There must be an offer. */
 void market_clear(Market *market);
+
+/* Sets prices that lie this part of the way from the tolls to the trusted rates. Cutting planes alone swing
+ * widely when there are many tolls. */
+void market_quote(Market *market, double caution, Prices *prices);
+
+/* Trusts the last quote. */
+void market_trust(Market *market);
 
 /* The offer with the greatest weight, other than `except`. NULL if no other has any. */
 const Offer *market_heaviest(const Market *market, const Offer *except);

@@ -6,6 +6,8 @@
 #define STRONGEST (BARRED / 4)
 #define STALLED 1e-6 /* A round that raises the bound by less than this part of it is the last. */
 
+enum { FEWEST_ROUNDS = 3, PASSES_PER_BUDGET = 200 }; /* On a tight budget, more prices beat longer passes. */
+
 __extension__ typedef __int128 Wide;
 
 typedef struct {
@@ -77,14 +79,15 @@ static int64_t send(Messages *messages, Link *link, const Channel *channel) {
     }
     int64_t *outgoing = channel->outgoing;
     matrix_fold(network->algebra, matrix, messages->weights, outgoing);
-    int64_t least = outgoing[costs_cheapest(outgoing, matrix->columns)];
+    int64_t least = costs_least(outgoing, matrix->columns);
     int64_t *costs = network->vertices[link->to].costs;
-    for (int choice = 0; choice < matrix->columns; choice++) {
-        bool unsupported = outgoing[choice] >= BARRED - STRONGEST;
-        costs[choice] = unsupported ? BARRED : costs[choice];
-        outgoing[choice] = unsupported ? 0 : smaller(outgoing[choice] - least, STRONGEST);
+    for (int choice = 0, count = matrix->columns; choice < count; choice++) {
+        if (outgoing[choice] >= BARRED - STRONGEST) {
+            costs[choice] = BARRED;
+        }
+        outgoing[choice] = smaller(outgoing[choice] - least, STRONGEST);
     }
-    network->algebra->budget->spent += WORK_PER_VISIT + 4 * matrix->columns;
+    network->algebra->budget->spent += 4 * WORK_PER_VISIT + 5 * matrix->columns;
     return least;
 }
 
@@ -100,19 +103,20 @@ static Wide visit(Messages *messages, int site, bool forwards) {
         ahead += (link->to > site) == forwards;
     }
     Wide proven = costs_normalise(belief, vertex->count);
-    int64_t shares = larger(ahead, vertex->degree - ahead);
+    int64_t share = BARRED / larger(ahead, vertex->degree - ahead); /* Multiplying beats dividing. */
     for (int choice = 0; choice < vertex->count; choice++) {
-        belief[choice] =
-            vertex->costs[choice] < BARRED ? smaller(belief[choice], STRONGEST) / shares : BARRED;
+        int64_t part = (int64_t)((Wide)smaller(belief[choice], STRONGEST) * share >> BARRED_BITS);
+        belief[choice] = vertex->costs[choice] < BARRED ? part : BARRED;
     }
-    if (proven == BARRED && belief[costs_cheapest(belief, vertex->count)] < BARRED) {
+    if (proven == BARRED && costs_least(belief, vertex->count) < BARRED) {
         proven -= STRONGEST; /* The sum was cut off, and no more than this may be shared out. */
     }
     channel = messages->channels[site];
     for (Link *link = vertex->links; link; link = link->next, channel++) {
         proven += (link->to > site) == forwards ? send(messages, link, channel) : 0;
     }
-    messages->eliminator->budget->spent += WORK_PER_VISIT + (int64_t)vertex->count * (vertex->degree + 6);
+    messages->eliminator->budget->spent +=
+        2 * WORK_PER_VISIT + (int64_t)vertex->count * (2 * vertex->degree + 6);
     return proven;
 }
 
@@ -122,7 +126,7 @@ static int64_t sweep(Messages *messages, bool forwards) {
         int site = messages->core.items[forwards ? index : messages->core.count - 1 - index];
         bound += visit(messages, site, forwards);
     }
-    return bound < 0 ? 0 : bound > BARRED ? BARRED : (int64_t)bound;
+    return bound < -BARRED ? -BARRED : bound > BARRED ? BARRED : (int64_t)bound;
 }
 
 /* Chooses in order, each site given the choices before it and the messages from after it. */
@@ -144,21 +148,22 @@ static void decode(Messages *messages, int *choices) {
     }
 }
 
-int64_t messages_pass(Messages *messages, int rounds, int *choices) {
+int64_t messages_pass(Messages *messages, int *choices) {
     if (!messages->channels) {
         open_channels(messages);
     }
     const Budget *budget = messages->eliminator->budget;
-    int64_t bound = 0;
-    for (int round = 0; round < rounds; round++) {
+    int64_t until = budget->spent + budget->options->work / PASSES_PER_BUDGET;
+    int64_t bound = -BARRED;
+    for (int round = 1; round <= MOST_ROUNDS; round++) {
         int64_t before = bound;
         bound = larger(bound, sweep(messages, true));
         bound = larger(bound, sweep(messages, false));
         if ((double)(bound - before) <= STALLED * (double)bound ||
-            budget_reached(budget, budget->options->work)) {
+            budget_reached(budget, round < FEWEST_ROUNDS ? budget->options->work : until)) {
             break;
         }
     }
     decode(messages, choices);
-    return bound;
+    return larger(0, bound);
 }

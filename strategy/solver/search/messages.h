@@ -5,12 +5,15 @@
 
 #include "strategy/solver/search/eliminate.h"
 
+/* In one pass. It starts warm, so it goes on converging as prices settle. */
+enum { MOST_ROUNDS = 12 };
+
 typedef struct Messages Messages;
 
 Messages *messages_create(Arena *arena, Eliminator *eliminator);
 
-/* Sweeps the reduced eliminator's core back and forth, at most `rounds` times, and returns a bound on it. */
-int64_t messages_pass(Messages *messages, int rounds, int *choices);
+/* Sweeps the reduced eliminator's core back and forth a few times,  and returns a bound on it. */
+int64_t messages_pass(Messages *messages, int *choices);
 
 /* The site's number of neighbours in the core. */
 int messages_degree(const Messages *messages, int site);

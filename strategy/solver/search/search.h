@@ -32,6 +32,8 @@ typedef struct {
     int *guess;    /* The best choices at the last prices. */
     bool **banned; /* For each site and choice, in the present branch. */
     LIST(Branch *) branches;
+    int64_t relaxations;
+    Branch root;
     Heap open;      /* Of branches, by bound. */
     int64_t closed; /* The least bound of a branch that was given up. */
 } Search;
@@ -48,8 +50,8 @@ Finding search_model(Arena *arena, const Model *model, Budget *budget, int64_t p
 bool search_is_settled(const Search *search, int64_t bound);
 
 /* Raises the present branch's bound by trying up to `tries` prices, and records the answers met on the way.
- */
-void search_ascend(Search *search, Branch *branch, int tries, int64_t until);
+ * True if no prices can raise it further. */
+bool search_ascend(Search *search, Branch *branch, int tries, int64_t until);
 
 /* Tries a high price at every moment, which is the quickest way to something that fits. */
 void search_economise(Search *search);
