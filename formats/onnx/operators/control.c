@@ -1,0 +1,178 @@
+/* Control flow that is decided when the model is compiled, functions, and gradients inside a graph. */
+#include "formats/onnx/operators/lowering.h"
+#include "ops/evaluate.h"
+#include "ops/gradient.h"
+
+static Datum input_datum(const Lowering *node, int index) {
+    return (Datum){node->inputs[index], node->input_sequences[index]};
+}
+
+static void set_output(Lowering *node, size_t index, Datum datum) {
+    if (index < (size_t)node->output_count) {
+        node->outputs[index] = datum.tensor;
+        node->output_sequences[index] = datum.sequence;
+    }
+}
+
+static Scope inner_scope(Lowering *node, Arena *arena, const char *prefix) {
+    Scope scope = *node->scope;
+    scope.data = (Table){.arena = arena};
+    scope.outer = node->scope;
+    scope.prefix = prefix;
+    scope.module = node->origin->module;
+    if (++scope.depth > MAX_SCOPE_DEPTH) {
+        refuse(node, "functions and subgraphs are nested more than %d deep", MAX_SCOPE_DEPTH);
+    }
+    return scope;
+}
+
+/* Lowers a subgraph once. Its results may take the place of its arguments. */
+static void run_graph(Lowering *node, const Onnx__Graph *body, const char *prefix, const Datum *arguments,
+                      Datum *results) {
+    Importer *importer = node->importer;
+    Arena names = {0};
+    Scope scope = inner_scope(node, &names, prefix);
+    spend_nodes(node, (int64_t)(body->n_initializer + body->n_input + body->n_output));
+    for (size_t index = 0; index < body->n_initializer && !failed(node); index++) {
+        const Onnx__Tensor *tensor = body->initializer[index];
+        Value *constant = import_constant(node->graph, model_tensor(importer->model, tensor));
+        scope_define(importer, &scope, tensor->name, (Datum){.tensor = constant});
+    }
+    for (size_t index = 0; index < body->n_input; index++) {
+        scope_define(importer, &scope, body->input[index]->name, arguments[index]);
+    }
+    import_nodes(importer, &scope, body->node, body->n_node);
+    for (size_t index = 0; index < body->n_output; index++) {
+        results[index] = scope_find(importer, &scope, body->output[index]->name);
+    }
+    node->graph->stamp.origin = node->origin;
+    arena_release(&names);
+}
+
+static const char *own_prefix(Lowering *node) {
+    return arena_format(node->scratch, "%s/", node->origin->name);
+}
+
+static Value *lower_if(Lowering *node) {
+    const Onnx__Graph *branch =
+        attribute_graph(node, input_integer(node, 0, 1) ? "then_branch" : "else_branch");
+    if (failed(node) || branch->n_input) {
+        return refuse(node, "a branch takes no inputs");
+    }
+    Datum *results = ARENA_ARRAY(node->scratch, Datum, branch->n_output);
+    run_graph(node, branch, own_prefix(node), results, results);
+    for (size_t index = 0; index < branch->n_output; index++) {
+        set_output(node, index, results[index]);
+    }
+    return NULL;
+}
+
+static bool goes_on(Lowering *node, Value *condition) {
+    if (!condition || failed(node) || shape_count(&condition->shape) != 1 || !value_is_static(condition)) {
+        refuse(node, "its condition must be one truth value that is known when the model is compiled");
+        return false;
+    }
+    const Tensor *truth = evaluate_constant(node->graph, condition);
+    return truth && tensor_integer(truth, 0);
+}
+
+/* Appends each result to its list. */
+static void collect(Lowering *node, Sequence *lists, const Datum *results, int count) {
+    for (int index = 0; index < count; index++) {
+        Value *tensor = results[index].tensor;
+        LIST_PUSH(node->scratch, &lists[index],
+                  tensor ? tensor : refuse(node, "only tensors can be stacked"));
+    }
+}
+
+/* A body takes the iteration, the condition and the carried values. It gives the last two, then its scans. */
+static void unroll(Lowering *node, const Onnx__Graph *body, int carried) {
+    Graph *graph = node->graph;
+    int scans = (int)body->n_output - 1 - carried;
+    int64_t trips = input_integer(node, 0, INT64_MAX);
+    Datum *data = ARENA_ARRAY(node->scratch, Datum, 1 + body->n_output);
+    Sequence *lists = ARENA_ARRAY(node->scratch, Sequence, scans);
+    data[1].tensor = node->inputs[1] ? node->inputs[1] : build_scalar(graph, DTYPE_BOOL, 1);
+    for (int index = 2; index < 2 + carried; index++) {
+        data[index] = input_datum(node, index);
+    }
+    for (int64_t trip = 0;
+         trip < trips && !failed(node) && (!node->inputs[1] || goes_on(node, data[1].tensor)); trip++) {
+        data[0].tensor = build_scalar(graph, DTYPE_I64, (double)trip);
+        run_graph(node, body, arena_format(node->scratch, "%s/%" PRId64 "/", node->origin->name, trip), data,
+                  data + 1);
+        collect(node, lists, data + 2 + carried, scans);
+    }
+    for (int index = 0; index < carried; index++) {
+        set_output(node, index, data[2 + index]);
+    }
+    for (int index = 0; index < scans; index++) {
+        set_output(node, carried + index,
+                   (Datum){.tensor = stack(node, lists[index].items, lists[index].count, 0)});
+    }
+}
+
+static Value *lower_loop(Lowering *node) {
+    const Onnx__Graph *body = attribute_graph(node, "body");
+    int carried = node->input_count - 2;
+    if (failed(node) || (int)body->n_input != 2 + carried || (int)body->n_output < 1 + carried) {
+        return refuse(node, "its body must take %d inputs and give at least %d outputs", 2 + carried,
+                      1 + carried);
+    }
+    Value *bags = lower_embedding_bag(node, body);
+    if (!bags && !failed(node)) {
+        unroll(node, body, carried);
+    }
+    return bags;
+}
+
+static Value *lower_call(Lowering *node) {
+    Importer *importer = node->importer;
+    const Onnx__Function *function = model_function(importer->model, node->proto);
+    Scope scope = inner_scope(node, node->scratch, own_prefix(node));
+    scope.outer = NULL;
+    scope.call = node->proto;
+    scope.function = function;
+    scope.opset = (int)clamp(proto_opset(function->opset_import, function->n_opset_import, scope.opset), 1,
+                             NEWEST_OPSET);
+    if ((size_t)node->input_count > function->n_input) {
+        return refuse(node, "it takes at most %zu inputs, and has %d", function->n_input, node->input_count);
+    }
+    spend_nodes(node, (int64_t)(function->n_input + function->n_output));
+    for (int index = 0; index < (int)function->n_input; index++) {
+        scope_define(importer, &scope, function->input[index],
+                     index < node->input_count ? input_datum(node, index) : (Datum){0});
+    }
+    import_nodes(importer, &scope, function->node, function->n_node);
+    for (size_t index = 0; index < function->n_output; index++) {
+        set_output(node, index, scope_find(importer, &scope, function->output[index]));
+    }
+    return NULL;
+}
+
+static Value *lower_gradient(Lowering *node) {
+    int count = node->input_count - 1;
+    if (node->output_count != count) {
+        return refuse(node, "it needs an output for each input after the first");
+    }
+    for (int index = 0; index <= count; index++) {
+        if (!dtype_is_float(node->inputs[index]->dtype)) {
+            return refuse(node, "'%s' is %s, and only floating tensors have gradients",
+                          proto_input(node->proto, index), dtype_name(node->inputs[index]->dtype));
+        }
+    }
+    Differentiation request = {
+        .output_count = 1, .outputs = node->inputs, .input_count = count, .inputs = node->inputs + 1};
+    build_gradients(node->graph, &request, node->outputs);
+    return NULL;
+}
+
+const Operator FUNCTION_CALL = {"function", lower_call, 1, "arguments*?~", NULL};
+
+const Operator CONTROL_OPERATORS[] = {
+    {"Grad", lower_gradient, 1, "y x*", "",
+     "Weft's own: the gradient of the sum of y for each x. It can be nested."},
+    {"If", lower_if, 1, "cond!", "then_branch else_branch"},
+    {"Loop", lower_loop, 1, "M!? cond!? initial*?~", "body", "Unrolled, but for an EmbeddingBag's."},
+    {0},
+};
