@@ -12,6 +12,7 @@
 enum {
     BLOCK_QUERIES = 64, /* Enough depth for the products that sum over queries. */
     CHUNK_KEYS = 96,    /* A whole number of strips and of vectors, whose scores for a block fit L1. */
+    BLOCK_STRIDE = BLOCK_QUERIES + LINE_ELEMENTS,
     NARROWEST_PANEL = 8,
     WIDEST_PANEL = 32,
 };
@@ -42,13 +43,14 @@ typedef struct {
     KeyRange biased; /* The other live ones have a bias of 0. */
 } Coverage;
 
-/* One thread's memory. Rows are padded to whole panels, and every column stride is 1. */
+/* One thread's memory. Rows are padded to whole panels and one more cache line, and every column stride is 1.
+ */
 typedef struct {
     Matrix key;     /* [keys, depth] */
     Matrix value;   /* [keys, width] */
     Matrix query;   /* [depth, block], scaled */
     Matrix scores;  /* [chunk, block], which become the weights */
-    Matrix bias;    /* [chunk, block] */
+    Matrix bias;    /* [chunk, panel] */
     Matrix result;  /* [width, block] of the output, or [depth, block] of the query's gradient */
     Matrix numbers; /* [3, block]: peak, sum and mean */
     /* For the backward pass */

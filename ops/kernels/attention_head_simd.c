@@ -15,31 +15,34 @@ typedef struct {
     KeyRange biased;
 } Panel;
 
-ALWAYS_INLINE void multiply_strip(const Gemm *gemm, Matrix left, int64_t row, int rows) {
-    for (int64_t column = 0; column < gemm->columns; column += PANEL) {
-        Tile tile = {0};
-        tile_multiply(&tile, rows, PANEL_VECTORS, matrix_from(left, row, 0),
-                      (Matrix){gemm->right.data + column, gemm->right.row_stride, 1}, gemm->depth);
-        tile_store(
-            &tile, rows, PANEL_VECTORS,
-            (Matrix){gemm->result.data + row * gemm->result.row_stride + column, gemm->result.row_stride, 1},
-            gemm->accumulate);
-    }
+/* A matrix with a column for each query of a block. Its stride is a constant, which spares the tile's loop
+ * instructions and registers. */
+ALWAYS_INLINE Matrix in_block(Matrix matrix, int64_t row, int64_t column) {
+    return matrix_from((Matrix){matrix.data, BLOCK_STRIDE, 1}, row, column);
 }
 
-ALWAYS_INLINE void multiply_strips(const Gemm *gemm, Matrix left) {
-    for (int64_t row = 0; row < gemm->rows; row += TILE_ROWS) {
-        WITH_CONSTANT_ROWS(smaller(gemm->rows - row, TILE_ROWS), multiply_strip, gemm, left, row);
+ALWAYS_INLINE void multiply_strip(const Gemm *gemm, int64_t row, int rows) {
+    for (int64_t column = 0; column < gemm->columns; column += PANEL) {
+        Tile tile = {0};
+        tile_multiply(&tile, rows, PANEL_VECTORS, matrix_from(gemm->left, row, 0),
+                      matrix_from(gemm->right, 0, column), gemm->depth);
+        tile_store(&tile, rows, PANEL_VECTORS, matrix_from(gemm->result, row, column), gemm->accumulate);
     }
 }
 
 /* For matrices in the workspace, which need no packing. It writes whole panels. */
-static void multiply(const Gemm *gemm) {
-    if (gemm->left.column_stride == 1) {
-        multiply_strips(gemm, (Matrix){gemm->left.data, gemm->left.row_stride, 1});
-    } else {
-        multiply_strips(gemm, (Matrix){gemm->left.data, 1, gemm->left.column_stride});
+ALWAYS_INLINE void multiply(Gemm gemm) {
+    int64_t row = 0;
+    for (; row + TILE_ROWS <= gemm.rows; row += TILE_ROWS) {
+        multiply_strip(&gemm, row, TILE_ROWS);
     }
+    if (row < gemm.rows) {
+        WITH_CONSTANT_ROWS(gemm.rows - row, multiply_strip, &gemm, row);
+    }
+}
+
+ALWAYS_INLINE Matrix from_row(Matrix matrix, int64_t row) {
+    return matrix_from((Matrix){matrix.data, matrix.row_stride, 1}, row, 0);
 }
 
 ALWAYS_INLINE float *at(Matrix matrix, int64_t row, int64_t column) {
@@ -99,23 +102,23 @@ static Panel panel_at(const Head *head, const Workspace *space, int64_t query, i
 
 /* scores [keys, panel] = rows [keys, features] block [features, panel] */
 static void compare(const Panel *panel, Matrix scores, Matrix rows, Matrix block, int64_t features) {
-    multiply(&(Gemm){.rows = panel->count,
-                     .columns = PANEL,
-                     .depth = features,
-                     .left = matrix_from(rows, panel->chunk + panel->first, 0),
-                     .right = matrix_from(block, 0, panel->column),
-                     .result = matrix_from(scores, panel->first, panel->column)});
+    multiply((Gemm){.rows = panel->count,
+                    .columns = PANEL,
+                    .depth = features,
+                    .left = from_row(rows, panel->chunk + panel->first),
+                    .right = in_block(block, 0, panel->column),
+                    .result = in_block(scores, panel->first, panel->column)});
 }
 
 /* block [features, panel] += rows' [features, keys] weights [keys, panel] */
 static void mix(const Panel *panel, Matrix block, Matrix rows, Matrix weights, int64_t features) {
-    multiply(&(Gemm){.rows = features,
-                     .columns = PANEL,
-                     .depth = panel->count,
-                     .left = matrix_transposed(matrix_from(rows, panel->chunk + panel->first, 0)),
-                     .right = matrix_from(weights, panel->first, panel->column),
-                     .result = matrix_from(block, 0, panel->column),
-                     .accumulate = true});
+    multiply((Gemm){.rows = features,
+                    .columns = PANEL,
+                    .depth = panel->count,
+                    .left = matrix_transposed(from_row(rows, panel->chunk + panel->first)),
+                    .right = in_block(weights, panel->first, panel->column),
+                    .result = in_block(block, 0, panel->column),
+                    .accumulate = true});
 }
 
 static void compute_scores(const Head *head, const Workspace *space, const Panel *panel) {
@@ -125,7 +128,7 @@ static void compute_scores(const Head *head, const Workspace *space, const Panel
         return;
     }
     const Matrix bias = space->bias;
-    const Matrix scores = matrix_from(space->scores, panel->biased.first, panel->column);
+    const Matrix scores = in_block(space->scores, panel->biased.first, panel->column);
     load_block(bias, matrix_from(*head->bias, 0, panel->chunk + panel->biased.first), panel->query,
                smaller(head->queries - panel->query, PANEL), biased);
     for (int64_t key = 0; key < biased; key++) {
@@ -144,7 +147,7 @@ ALWAYS_INLINE Vector shift_for(Vector peak) {
 /* Turns a vector's worth of columns into powers of their highest score so far, and brings what earlier chunks
  * have added up to the same peak. */
 static void exponentiate(const Head *head, const Workspace *space, const Panel *panel, int64_t column) {
-    const Matrix scores = matrix_from(space->scores, panel->first, column);
+    const Matrix scores = in_block(space->scores, panel->first, column);
     const int64_t count = panel->count;
     const Vector old_peak = vector_load(at(space->numbers, PEAK, column));
     Vector peak = old_peak;
@@ -215,8 +218,8 @@ static void forward(const Head *head, Workspace *space) {
 
 /* Turns the scores into weights, and the weights' gradient into that of the scores. */
 static void differentiate_softmax(const Workspace *space, const Panel *panel, int64_t column) {
-    const Matrix scores = matrix_from(space->scores, panel->first, column);
-    const Matrix gradient = matrix_from(space->score_gradient, panel->first, column);
+    const Matrix scores = in_block(space->scores, panel->first, column);
+    const Matrix gradient = in_block(space->score_gradient, panel->first, column);
     const Vector peak = vector_load(at(space->numbers, PEAK, column));
     const Vector share = 1 / vector_load(at(space->numbers, SUM, column));
     const Vector mean = vector_load(at(space->numbers, MEAN, column));
@@ -245,6 +248,26 @@ static void clear_masked(const Workspace *space, const Panel *panel, int64_t fir
     }
 }
 
+/* A strip of a chunk's keys, and the queries of the block that attend to it. */
+typedef struct {
+    int64_t chunk;
+    int64_t key; /* The first, in the chunk. */
+    int64_t keys;
+    int64_t column; /* The first query, in the block. */
+    int64_t queries;
+} Reach;
+
+/* gradient [keys, features] += weights [keys, queries] rows [queries, features] */
+static void gather(const Reach *reach, Matrix gradient, Matrix weights, Matrix rows, int64_t features) {
+    multiply((Gemm){.rows = reach->keys,
+                    .columns = features,
+                    .depth = reach->queries,
+                    .left = in_block(weights, reach->key, reach->column),
+                    .right = from_row(rows, reach->column),
+                    .result = from_row(gradient, reach->chunk + reach->key),
+                    .accumulate = true});
+}
+
 /* Adds to the gradients of one strip of a chunk's keys and values, from the panels that reach it. */
 static void gather_strip(const Head *head, const Workspace *space, const Panel *panels, int count,
                          int64_t key) {
@@ -261,19 +284,13 @@ static void gather_strip(const Head *head, const Workspace *space, const Panel *
     for (int index = 0; index < count; index++) {
         clear_masked(space, &panels[index], key, end);
     }
-    Gemm gemm = {.rows = end - key,
-                 .columns = head->width,
-                 .depth = smaller(count * PANEL, head->queries - panels->query),
-                 .left = matrix_from(space->scores, key, panels->column),
-                 .right = matrix_from(space->cotangent_rows, panels->column, 0),
-                 .result = matrix_from(space->value_gradient, panels->chunk + key, 0),
-                 .accumulate = true};
-    multiply(&gemm);
-    gemm.columns = head->depth;
-    gemm.left = matrix_from(space->score_gradient, key, panels->column);
-    gemm.right = matrix_from(space->query_rows, panels->column, 0);
-    gemm.result = matrix_from(space->key_gradient, panels->chunk + key, 0);
-    multiply(&gemm);
+    const Reach reach = {.chunk = panels->chunk,
+                         .key = key,
+                         .keys = end - key,
+                         .column = panels->column,
+                         .queries = smaller(count * PANEL, head->queries - panels->query)};
+    gather(&reach, space->value_gradient, space->scores, space->cotangent_rows, head->width);
+    gather(&reach, space->key_gradient, space->score_gradient, space->query_rows, head->depth);
 }
 
 static void backward_chunk(const Head *head, const Workspace *space, int64_t query, int64_t chunk) {

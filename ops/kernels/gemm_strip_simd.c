@@ -49,18 +49,15 @@ ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, 
     Fetcher fetcher = *shared;
     Tile tile = {0};
     Matrix left = {strip->left.data, strip->left.row_stride, 1};
-    float *right = strip->panels + first * strip->depth;
-    const float *end = right + strip->depth / STEPS_A_FETCH * STEPS_A_FETCH * TILE_COLUMNS;
-    while (right != end) {
+    Matrix right = {strip->panels + first * strip->depth, TILE_COLUMNS, 1};
+    const float *end = matrix_from(right, strip->depth & -STEPS_A_FETCH, 0).data;
+    while (right.data != end) {
         fetch_next(&fetcher);
-        tile_four_steps(&tile, rows, vectors, left, (Matrix){right, TILE_COLUMNS, 1});
-        tile_four_steps(&tile, rows, vectors, matrix_from(left, 0, 4),
-                        (Matrix){right + 4 * TILE_COLUMNS, TILE_COLUMNS, 1});
-        left.data += STEPS_A_FETCH;
-        right += STEPS_A_FETCH * TILE_COLUMNS;
+        tile_four_steps(&tile, rows, vectors, &left, &right);
+        tile_four_steps(&tile, rows, vectors, &left, &right);
     }
-    for (int64_t step = 0; step < (strip->depth & (STEPS_A_FETCH - 1)); step++) {
-        tile_step(&tile, rows, vectors, left.data + step, left.row_stride, right + step * TILE_COLUMNS);
+    for (int64_t rest = strip->depth & (STEPS_A_FETCH - 1); rest > 0; rest--) {
+        tile_advance(&tile, rows, vectors, &left, &right);
     }
     shared->at = fetcher.at;
     shared->end = fetcher.end;

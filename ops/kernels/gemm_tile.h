@@ -31,6 +31,17 @@ typedef struct {
     Vector sums[TILE_ROWS][TILE_VECTORS];
 } Tile;
 
+/* Left to choose among x86's three forms of multiply-add, GCC moves the sums about until it has to spill
+ * them. */
+ALWAYS_INLINE Vector add_product(Vector sum, Vector x, Vector y) {
+#if defined(__FMA__) && LANES > 4
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
+    return sum;
+#else
+    return sum + x * y;
+#endif
+}
+
 /* Adds the product of one column, whose elements are `row_stride` apart, and one row. */
 ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, const float *column, int64_t row_stride,
                              const float *row) {
@@ -41,34 +52,44 @@ ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, const float *col
     UNROLLED for (int index = 0; index < rows; index++) {
         Vector factor = vector_of(column[index * row_stride]);
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
-            tile->sums[index][vector] += factor * loaded[vector];
+            tile->sums[index][vector] = add_product(tile->sums[index][vector], factor, loaded[vector]);
         }
     }
 }
 
+/* Unless the stride is a constant, this hides the sum from the compiler, which would else keep a pointer for
+ * each unrolled step and run out of registers. */
+ALWAYS_INLINE float *advanced(float *pointer, int64_t stride) {
+    pointer += stride;
+    if (!__builtin_constant_p(stride)) {
+        __asm__("" : "+r"(pointer));
+    }
+    return pointer;
+}
+
+/* Takes a step, and moves both matrices on to the next. */
+ALWAYS_INLINE void tile_advance(Tile *tile, int rows, int vectors, Matrix *left, Matrix *right) {
+    tile_step(tile, rows, vectors, left->data, left->row_stride, right->data);
+    left->data = advanced(left->data, left->column_stride);
+    right->data = advanced(right->data, right->row_stride);
+}
+
 /* Spelled out, since GCC does not reliably unroll a loop around other loops. */
-ALWAYS_INLINE void tile_four_steps(Tile *tile, int rows, int vectors, Matrix left, Matrix right) {
-    tile_step(tile, rows, vectors, matrix_from(left, 0, 0).data, left.row_stride,
-              matrix_from(right, 0, 0).data);
-    tile_step(tile, rows, vectors, matrix_from(left, 0, 1).data, left.row_stride,
-              matrix_from(right, 1, 0).data);
-    tile_step(tile, rows, vectors, matrix_from(left, 0, 2).data, left.row_stride,
-              matrix_from(right, 2, 0).data);
-    tile_step(tile, rows, vectors, matrix_from(left, 0, 3).data, left.row_stride,
-              matrix_from(right, 3, 0).data);
+ALWAYS_INLINE void tile_four_steps(Tile *tile, int rows, int vectors, Matrix *left, Matrix *right) {
+    tile_advance(tile, rows, vectors, left, right);
+    tile_advance(tile, rows, vectors, left, right);
+    tile_advance(tile, rows, vectors, left, right);
+    tile_advance(tile, rows, vectors, left, right);
 }
 
 /* Adds left [rows, depth] times right [depth, vectors * LANES], whose column stride is taken to be 1. */
 ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Matrix left, Matrix right,
                                  int64_t depth) {
-    for (; depth >= 4; depth -= 4) {
-        tile_four_steps(tile, rows, vectors, left, right);
-        left = matrix_from(left, 0, 4);
-        right = matrix_from(right, 4, 0);
+    for (int64_t fours = depth >> 2; fours > 0; fours--) {
+        tile_four_steps(tile, rows, vectors, &left, &right);
     }
-    for (int64_t step = 0; step < depth; step++) {
-        tile_step(tile, rows, vectors, matrix_from(left, 0, step).data, left.row_stride,
-                  matrix_from(right, step, 0).data);
+    for (int64_t rest = depth & 3; rest > 0; rest--) {
+        tile_advance(tile, rows, vectors, &left, &right);
     }
 }
 
