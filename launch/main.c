@@ -64,7 +64,11 @@ static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld 
         return weft_job_predict(job, world, options->inputs, options->out);
     }
     Progress progress = progress_in_style(options->progress);
-    WeftStatus status = weft_job_train(job, world, weft_world_rank(world) ? NULL : progress_show, &progress);
+    progress.shows_profile = options->profile;
+    WeftObserver *observer = weft_world_rank(world) ? NULL : progress_show;
+    WeftStatus status = options->profile || options->trace
+                            ? weft_job_profile(job, world, options->trace, observer, &progress)
+                            : weft_job_train(job, world, observer, &progress);
     progress_clear(&progress);
     return status;
 }

@@ -24,6 +24,8 @@ static const char HELP[] =
     "  --rank R           List rank R's program in the plan\n"
     "  --json             Print the plan as JSON\n"
     "  --progress STYLE   live, lines or none; the default is live on a terminal and lines elsewhere\n"
+    "  --profile          After training, print the time of each kernel and move\n"
+    "  --trace FILE       After training, write the last step's timeline for Perfetto\n"
     "  -h, --help         Print this\n"
     "  --version          Print the version\n"
     "\n"
@@ -32,7 +34,7 @@ static const char HELP[] =
 static const char *const COMMANDS[] = {"plan", "train", "grad", "predict", "help", "version", NULL};
 static const char *const STYLES[] = {"auto", "live", "lines", "none", NULL};
 
-enum { OPERAND = 1, SET = 256, RANKS, HOSTFILE, RANK, JSON, PROGRESS, INPUTS, OUT, VERSION };
+enum { OPERAND = 1, SET = 256, RANKS, HOSTFILE, RANK, JSON, PROGRESS, PROFILE, TRACE, INPUTS, OUT, VERSION };
 
 static const struct option KNOWN[] = {
     {"set", required_argument, NULL, SET},
@@ -41,6 +43,8 @@ static const struct option KNOWN[] = {
     {"rank", required_argument, NULL, RANK},
     {"json", no_argument, NULL, JSON},
     {"progress", required_argument, NULL, PROGRESS},
+    {"profile", no_argument, NULL, PROFILE},
+    {"trace", required_argument, NULL, TRACE},
     {"inputs", required_argument, NULL, INPUTS},
     {"out", required_argument, NULL, OUT},
     {"help", no_argument, NULL, 'h'},
@@ -110,6 +114,12 @@ static bool take_option(Options *options, int option, const char *argument) {
     case JSON:
         options->json = true;
         return true;
+    case PROFILE:
+        options->profile = true;
+        return true;
+    case TRACE:
+        options->trace = optarg;
+        return true;
     case ':':
         return complain(options, "%s needs a value", argument);
     default:
@@ -147,6 +157,9 @@ static bool check_command(Options *options, const char *name) {
     }
     if (command != COMMAND_PLAN && (options->json || options->rank >= 0)) {
         return complain(options, "--json and --rank are for plan, not for %s", name);
+    }
+    if (command != COMMAND_TRAIN && (options->profile || options->trace)) {
+        return complain(options, "--profile and --trace are for train, not for %s", name);
     }
     return !options->hostfile || command != COMMAND_PLAN || complain(options, "plan takes no --hostfile");
 }

@@ -28,6 +28,8 @@ typedef struct {
     int ranks; /* 0 if not given. */
     int rank;  /* -1 if not given. */
     bool json;
+    bool profile;
+    const char *trace;
     ProgressStyle progress;
     int assignment_count;
     const char **assignments;

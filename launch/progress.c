@@ -1,5 +1,7 @@
 #include "progress.h"
 
+#include "report.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <unistd.h>
@@ -127,5 +129,8 @@ void progress_show(const WeftEvent *event, void *context) {
         }
     } else if (event->kind == WEFT_EVENT_END) {
         show_end(progress, event->run);
+        if (progress->shows_profile) {
+            report_print_profile(event->profile, stdout);
+        }
     }
 }

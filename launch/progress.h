@@ -8,6 +8,7 @@
 
 typedef struct {
     ProgressStyle style;
+    bool shows_profile;
     bool line_open; /* A live line is showing. */
     double seconds; /* Of all steps and evaluations so far. */
     int64_t steps;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CELL_SIZE = 256, WIDEST_COLUMN = 48, MOST_COLUMNS = 8 };
+enum { CELL_SIZE = 256, WIDEST_COLUMN = 48, MOST_COLUMNS = 12 };
 
-typedef enum { AS_TEXT, AS_BYTES, AS_SECONDS, AS_FLOPS } Format;
+typedef enum { AS_TEXT, AS_BYTES, AS_SECONDS, AS_FLOPS, AS_NUMBER } Format;
 
 typedef struct {
     const char *title;
@@ -57,6 +57,14 @@ static Cell field(const json_t *object, const char *key, Format format) {
     case AS_FLOPS:
         return scaled(json_number_value(value), 1000,
                       (const char *const[]){"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", NULL});
+    case AS_NUMBER: {
+        Cell cell = {""};
+        if (json_number_value(value) > 0) {
+            snprintf(cell.text, sizeof cell.text, "%.*f", json_is_integer(value) ? 0 : 1,
+                     json_number_value(value));
+        }
+        return cell;
+    }
     default:
         return plain(value);
     }
@@ -184,4 +192,51 @@ void report_print(const json_t *plan, FILE *out) {
     }
     print_memory(plan, out);
     print_summary(plan, out);
+}
+
+static double amount(const json_t *row, const char *key) {
+    return json_number_value(json_object_get(row, key));
+}
+
+/* Returns the rows' seconds. */
+static double add_rates(const json_t *rows) {
+    double total = 0;
+    for (size_t index = 0; index < json_array_size(rows); index++) {
+        total += amount(json_array_get(rows, index), "seconds");
+    }
+    for (size_t index = 0; index < json_array_size(rows); index++) {
+        json_t *row = json_array_get(rows, index);
+        const double seconds = amount(row, "seconds");
+        if (seconds > 0) {
+            json_object_set_new(row, "share", json_real(100 * seconds / total));
+            json_object_set_new(row, "gigaflops", json_real(amount(row, "flops") / seconds / 1e9));
+            json_object_set_new(row, "gigabytes", json_real(amount(row, "bytes") / seconds / 1e9));
+            json_object_set_new(row, "imbalance",
+                                json_real(100 * (amount(row, "slowest_seconds") / seconds - 1)));
+        }
+    }
+    return total;
+}
+
+void report_print_profile(const char *text, FILE *out) {
+    static const Column COLUMNS[] = {{"kernel", "kernel"},
+                                     {"phase", "phase"},
+                                     {"time", "seconds", AS_SECONDS},
+                                     {"predicted", "predicted_seconds", AS_SECONDS},
+                                     {"%", "share", AS_NUMBER},
+                                     {"GFLOP/s", "gigaflops", AS_NUMBER},
+                                     {"traffic", "bytes", AS_BYTES},
+                                     {"GB/s", "gigabytes", AS_NUMBER},
+                                     {"imbalance %", "imbalance", AS_NUMBER},
+                                     {"slices", "slices", AS_NUMBER},
+                                     {"result", "shape"},
+                                     {"for", "name"},
+                                     {0}};
+    json_t *profile = json_loads(text, 0, NULL);
+    add_rates(json_object_get(profile, "tasks"));
+    const double seconds = add_rates(json_object_get(profile, "kernels"));
+    print_table("Tasks of a step, in order", json_object_get(profile, "tasks"), COLUMNS, out);
+    print_table("Totals", json_object_get(profile, "kernels"), COLUMNS, out);
+    fprintf(out, "\nKernels and moves take %.3f ms of a step.\n", 1e3 * seconds);
+    json_decref(profile);
 }

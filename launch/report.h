@@ -1,4 +1,4 @@
-/* A plan's JSON, for a person to read. */
+/* The JSON of a plan or a profile, for a person to read. */
 #ifndef WEFT_LAUNCH_REPORT_H
 #define WEFT_LAUNCH_REPORT_H
 
@@ -6,5 +6,7 @@
 #include <stdio.h>
 
 void report_print(const json_t *plan, FILE *out);
+
+void report_print_profile(const char *text, FILE *out);
 
 #endif

@@ -3,6 +3,7 @@
 #include "api/step.h"
 #include "runtime/results.h"
 #include "runtime/training/profile.h"
+#include "strategy/estimate.h"
 
 #include <math.h>
 
@@ -162,22 +163,11 @@ static bool save_model(Session *session, const Training *training) {
     return session_agree(session);
 }
 
-static bool report_profile(Session *session, const Training *training, WeftEvent *end) {
-    ProfileRows rows = {0};
-    if (training->profile &&
-        !profile_finish(training->profile, session->transport, training->trace_path, &rows, session->error)) {
-        return false;
-    }
-    WeftProfileRow *copies = ARENA_ARRAY(session->arena, WeftProfileRow, rows.count);
-    for (int i = 0; i < rows.count; i++) {
-        const ProfileRow *row = &rows.items[i];
-        copies[i] = (WeftProfileRow){row->kernel,          row->name,   row->phase,
-                                     row->shape,           row->slices, row->seconds,
-                                     row->slowest_seconds, row->flops,  row->bytes};
-    }
-    end->profile = copies;
-    end->profile_count = rows.count;
-    return true;
+static void start_profile(Session *session, Training *training) {
+    const Step *step = &training->steps[0];
+    const double *predicted = estimate_tasks(step->plan->sharded, executor_program(step->runner.executor),
+                                             &step->plan->cluster, session->arena);
+    training->profile = profile_start(step->runner.executor, predicted, session->arena);
 }
 
 static void train(Session *session, void *context) {
@@ -191,11 +181,12 @@ static void train(Session *session, void *context) {
     training->run = describe_run(session, training);
     announce(training, event_of_kind(training, WEFT_EVENT_START, done));
     if (training->profiles) {
-        training->profile = profile_start(training->steps[0].runner.executor, session->arena);
+        start_profile(session, training);
     }
     WeftEvent end = event_of_kind(training, WEFT_EVENT_END, training->run.steps);
     if (run_steps(session, training, done) && save_model(session, training) &&
-        report_profile(session, training, &end)) {
+        (!training->profile || profile_finish(training->profile, session->transport, training->trace_path,
+                                              &end.profile, session->error))) {
         announce(training, end);
     }
 }

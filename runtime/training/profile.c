@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,17 +13,19 @@ static const double MICROSECONDS = 1e6;
 struct Profile {
     Arena *arena;
     const Program *program;
-    TaskTime *last; /* This and the totals are by task. */
+    const double *predicted; /* This and the next two are by task. */
+    TaskTime *last;
     double *totals;
     int64_t runs;
 };
 
-Profile *profile_start(Executor *executor, Arena *arena) {
+Profile *profile_start(Executor *executor, const double *predicted, Arena *arena) {
     const Program *program = executor_program(executor);
     Profile *profile = ARENA_NEW(arena, Profile);
     *profile = (Profile){
         .arena = arena,
         .program = program,
+        .predicted = predicted,
         .last = ARENA_ARRAY(arena, TaskTime, program_task_count(program)),
         .totals = ARENA_ARRAY(arena, double, program_task_count(program)),
     };
@@ -44,10 +47,11 @@ static json_t *task_event(const Profile *profile, int task, int rank) {
     json_t *name = json_string(summary.name);
     double seconds = profile->totals[task] / fmax((double)profile->runs - 1, 1);
     json_t *arguments =
-        json_pack("{s:o, s:s, s:i, s:b, s:i, s:f, s:f, s:f}", "for", name ? name : json_string("?"), "shape",
-                  shape_text(&summary.node->results[0]->shape).text, "node", summary.node->id, "move",
-                  summary.is_move, "slices", summary.slices, "mean_seconds", seconds, "flops", summary.flops,
-                  "bytes", (double)summary.bytes);
+        json_pack("{s:s, s:o, s:s, s:s, s:i, s:i, s:f, s:f, s:f, s:f}", "kernel",
+                  summary.is_move ? "move" : summary.kernel, "name", name ? name : json_string("?"), "phase",
+                  PHASES[summary.node->phase], "shape", shape_text(&summary.node->results[0]->shape).text,
+                  "node", summary.node->id, "slices", summary.slices, "seconds", seconds, "predicted_seconds",
+                  profile->predicted[task], "flops", summary.flops, "bytes", (double)summary.bytes);
     return json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f, s:o}", "name", summary.kernel, "cat",
                      PHASES[summary.node->phase], "ph", "X", "pid", rank, "tid", 0, "ts",
                      profile->last[task].start * MICROSECONDS, "dur",
@@ -76,84 +80,95 @@ static json_t *fetch_events(const Profile *profile, Transport *transport, int ra
     return events;
 }
 
-typedef struct {
-    Arena *arena;
-    int ranks;
-    LIST(ProfileRow *) rows;
-    Table by_task;
-} Tally;
-
-typedef struct {
-    ProfileRow row;
-    int rank; /* The last that was counted, and its seconds so far. */
-    double rank_seconds;
-} TallyRow;
-
-static const char *text_of(Arena *arena, const json_t *object, const char *key) {
-    return arena_format(arena, "%s", json_string_value(json_object_get(object, key)));
-}
+static const char *const AMOUNTS[] = {"seconds", "predicted_seconds", "flops", "bytes"};
 
 static double number_of(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
-static void count_event(Tally *tally, const json_t *event, int rank) {
-    Arena *arena = tally->arena;
-    const json_t *arguments = json_object_get(event, "args");
-    const char *kernel =
-        json_is_true(json_object_get(arguments, "move")) ? "move" : text_of(arena, event, "name");
-    const char *key = arena_format(arena, "%s %.0f", kernel, number_of(arguments, "node"));
-    TallyRow *entry = table_find_name(&tally->by_task, key);
-    if (!entry) {
-        entry = ARENA_NEW(arena, TallyRow);
-        entry->row = (ProfileRow){.kernel = kernel,
-                                  .name = text_of(arena, arguments, "for"),
-                                  .phase = text_of(arena, event, "cat"),
-                                  .shape = text_of(arena, arguments, "shape"),
-                                  .slices = (int)number_of(arguments, "slices")};
-        table_put_name(&tally->by_task, key, entry);
-        LIST_PUSH(arena, &tally->rows, &entry->row);
+/* Adds a share of a row's amounts to the row under `key`, which starts with the same labels. */
+static json_t *add_row(json_t *rows, const char *key, json_t *row, double share) {
+    json_t *total = json_object_get(rows, key);
+    bool is_new = !total;
+    if (is_new) {
+        total = json_copy(row);
+        json_object_set_new(rows, key, total);
     }
-    double seconds = number_of(arguments, "mean_seconds");
-    entry->rank_seconds = (entry->rank == rank ? entry->rank_seconds : 0) + seconds;
-    entry->rank = rank;
-    entry->row.seconds += seconds / tally->ranks;
-    entry->row.slowest_seconds = fmax(entry->row.slowest_seconds, entry->rank_seconds);
-    entry->row.flops += number_of(arguments, "flops") / tally->ranks;
-    entry->row.bytes += number_of(arguments, "bytes") / tally->ranks;
+    for (int index = 0; index < COUNT_OF(AMOUNTS); index++) {
+        double before = is_new ? 0 : number_of(total, AMOUNTS[index]);
+        json_object_set_new(total, AMOUNTS[index],
+                            json_real(before + share * number_of(row, AMOUNTS[index])));
+    }
+    return total;
 }
 
-static void write_trace(const json_t *trace, const char *path, Error *error) {
-    char *text = json_dumps(trace, JSON_COMPACT);
-    if (text) {
-        file_replace(path, text, (int64_t)strlen(text), error);
-    } else {
-        error_set(error, STATUS_FAILED, "%s: out of memory for the trace", path);
+/* Adds one rank's events to the means over all ranks: by task, or else by kernel and phase. */
+static void tally_rank(json_t *rows, const json_t *events, int ranks, bool by_task) {
+    json_t *own = json_object();
+    for (size_t index = 0; index < json_array_size(events); index++) {
+        json_t *row = json_object_get(json_array_get(events, index), "args");
+        char key[128];
+        snprintf(key, sizeof key, "%s %s %.0f", json_string_value(json_object_get(row, "kernel")),
+                 json_string_value(json_object_get(row, "phase")), by_task ? number_of(row, "node") : 0);
+        add_row(own, key, row, 1);
     }
-    free(text);
+    const char *key = NULL;
+    json_t *row = NULL;
+    json_object_foreach(own, key, row) {
+        json_t *mean = add_row(rows, key, row, 1.0 / ranks);
+        double slowest = fmax(number_of(mean, "slowest_seconds"), number_of(row, "seconds"));
+        json_object_set_new(mean, "slowest_seconds", json_real(slowest));
+    }
+    json_decref(own);
 }
 
-bool profile_finish(const Profile *profile, Transport *transport, const char *trace_path, ProfileRows *rows,
+static json_t *list_rows(json_t *rows, bool by_task) {
+    static const char *const TASK_LABELS[] = {"node", "name", "shape", "slices"};
+    json_t *list = json_array();
+    const char *key = NULL;
+    json_t *row = NULL;
+    json_object_foreach(rows, key, row) {
+        for (int label = 0; label < (by_task ? 1 : COUNT_OF(TASK_LABELS)); label++) {
+            json_object_del(row, TASK_LABELS[label]);
+        }
+        json_array_append(list, row);
+    }
+    json_decref(rows);
+    return list;
+}
+
+/* Takes over the value. */
+static const char *json_text(Arena *arena, json_t *value, Error *error) {
+    char *text = json_dumps(value, JSON_COMPACT);
+    json_decref(value);
+    if (!text) {
+        error_set(error, STATUS_FAILED, "out of memory for the profile");
+        return NULL;
+    }
+    arena_defer(arena, free, text);
+    return text;
+}
+
+bool profile_finish(const Profile *profile, Transport *transport, const char *trace_path, const char **report,
                     Error *error) {
-    Tally tally = {
-        .arena = profile->arena, .ranks = transport_size(transport), .by_task = {.arena = profile->arena}};
-    json_t *trace = json_array();
-    for (int rank = 0; rank < tally.ranks; rank++) {
+    int ranks = transport_size(transport);
+    json_t *tasks = json_object();
+    json_t *kernels = json_object();
+    json_t *timeline = json_array();
+    for (int rank = 0; rank < ranks; rank++) {
         json_t *events = fetch_events(profile, transport, rank);
-        for (size_t index = 0; index < json_array_size(events); index++) {
-            count_event(&tally, json_array_get(events, index), rank);
-        }
-        if (trace_path && events) {
-            json_array_extend(trace, events);
-        }
+        tally_rank(tasks, events, ranks, true);
+        tally_rank(kernels, events, ranks, false);
+        json_array_extend(timeline, trace_path ? events : NULL);
         json_decref(events);
     }
-    for (int index = 0; index < tally.rows.count; index++) {
-        LIST_PUSH(profile->arena, rows, *tally.rows.items[index]);
+    json_t *both =
+        json_pack("{s:o, s:o}", "tasks", list_rows(tasks, true), "kernels", list_rows(kernels, false));
+    const char *text = json_text(profile->arena, both, error);
+    const char *trace = json_text(profile->arena, json_pack("{s:o}", "traceEvents", timeline), error);
+    if (transport_rank(transport) == 0 && trace_path && trace) {
+        file_replace(trace_path, trace, (int64_t)strlen(trace), error);
     }
-    if (trace_path && transport_rank(transport) == 0) {
-        write_trace(trace, trace_path, error);
-    }
-    json_decref(trace);
+    *report = transport_rank(transport) == 0 ? text : NULL;
     return transport_agree(transport, error);
 }

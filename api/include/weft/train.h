@@ -30,19 +30,6 @@ typedef enum {
     WEFT_EVENT_END, /* The model is saved. */
 } WeftEventKind;
 
-/* A kernel or a move of the training step. The numbers are for one step, and means over the ranks. */
-typedef struct {
-    const char *kernel; /* A primitive, "sweep" for fused elementwise work and reductions, or "move". */
-    const char *name;   /* The model's node or tensor that it works for, or "". */
-    const char *phase;  /* "forward", "backward" or "update" */
-    const char *shape;  /* Of its whole result. */
-    int slices;         /* In how many cache-sized parts it runs. */
-    double seconds;
-    double slowest_seconds; /* On the rank that takes longest. */
-    double flops;
-    double bytes; /* Read and written. */
-} WeftProfileRow;
-
 /* A number that does not apply is NaN. */
 typedef struct {
     WeftEventKind kind;
@@ -52,9 +39,7 @@ typedef struct {
     double loss; /* A step's, before its update, or the mean over the evaluation data. */
     double accuracy;
     double area_under_curve;
-    const WeftProfileRow
-        *profile; /* At the end of a profiled run, on rank 0, in the order in which they run. */
-    int profile_count;
+    const char *profile; /* At the end of weft_job_profile, on rank 0: JSON, as docs/profiling.md has it. */
 } WeftEvent;
 
 /* The event is good only during the call. */
