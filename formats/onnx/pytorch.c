@@ -20,8 +20,12 @@ static const char *signature_of(const Model *model) {
     return METADATA(model->proto->graph, SIGNATURE_KEY);
 }
 
+bool pytorch_exported(const Model *model) {
+    return !strcmp(model->proto->producer_name, "pytorch");
+}
+
 static bool is_older_export(const Model *model) {
-    return !strcmp(model->proto->producer_name, "pytorch") && !signature_of(model);
+    return pytorch_exported(model) && !signature_of(model);
 }
 
 static const char *leaf_of(const char *name) {

@@ -4,6 +4,8 @@
 
 #include "formats/onnx/contents.h"
 
+bool pytorch_exported(const Model *model);
+
 /* The older exporter keeps one of several equal tensors, and makes the others Identity nodes. This makes them
  * initializers again. */
 void pytorch_restore_duplicates(Model *model);

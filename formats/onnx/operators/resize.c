@@ -1,6 +1,7 @@
 /* Resize, one axis at a time: a weighted sum of resamplings, each of which needs only a halo when it is cut.
  */
 #include "formats/onnx/operators/lowering.h"
+#include "formats/onnx/pytorch.h"
 
 #include <math.h>
 
@@ -25,6 +26,7 @@ typedef struct {
     double cubic;
     bool antialias;
     bool exclude_outside;
+    bool whole_length; /* PyTorch aligns the corners of the result, and ONNX those of the unrounded length. */
 } Method;
 
 typedef struct {
@@ -48,7 +50,7 @@ static double source_place(const Method *method, const Stretch *stretch, int64_t
     case PYTORCH_HALF_PIXEL:
         return stretch->to > 1 ? centred : 0;
     case ALIGN_CORNERS:
-        return stretch->to > 1 ? place * last / (double)(stretch->to - 1) : 0;
+        return stretch->to > 1 ? place * last / ((method->whole_length ? (double)stretch->to : length) - 1) : 0;
     case ASYMMETRIC:
         return place / stretch->scale;
     case CROP_AND_RESIZE:
@@ -240,6 +242,7 @@ static Value *lower_resize(Lowering *node) {
         .cubic = attribute_real(node, "cubic_coeff_a", -0.75),
         .antialias = attribute_integer(node, "antialias", 0),
         .exclude_outside = attribute_integer(node, "exclude_outside", 0),
+        .whole_length = pytorch_exported(node->importer->model),
     };
     return resize(node, &method, 2);
 }
@@ -253,7 +256,7 @@ const Operator RESIZE_OPERATORS[] = {
     {"Resize", lower_resize, 11, "X roi!? scales!? sizes!?",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
-     "`align_corners` uses the result's whole size, as PyTorch does."},
+     "All modes, on any axes."},
     {"Upsample", lower_upsample, 7, "X scales!", "mode"},
     {0},
 };
