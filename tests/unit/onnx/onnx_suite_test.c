@@ -1,25 +1,31 @@
 /* ONNX's own tests, read where they are installed: every one whose operators and types are supported. */
-#include "formats/onnx/operators/lowering.h"
 #include "core/glob.h"
+#include "formats/onnx/operators/lowering.h"
 #include "tests/unit/onnx/claims.h"
 #include "tests/unit/onnx/models.h"
 
 #include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char SUITE[] = "/usr/share/libonnx-testdata/data";
 
 /* What a refusal may say for a test to count as outside what is claimed. */
-static const char *const UNCLAIMED[] = {"the operator ",        "element type",        "only a tensor of known rank",
-                                        "defines it in a way", "is no tensor",        "no attribute 'broadcast'",
-                                        "no attribute 'axis'", "no attribute 'consumed_inputs'", NULL};
+static const char *const UNCLAIMED[] = {"the operator ",
+                                        "element type",
+                                        "only a tensor of known rank",
+                                        "defines it in a way",
+                                        "is no tensor",
+                                        "no attribute 'broadcast'",
+                                        NULL};
 
 /* Tests whose expected numbers no correct implementation need give, with the reason. */
 static const char *const EXCUSED[] = {
     /* They hold NumPy's random numbers. */
-    "test_bernoulli*", "test_training_dropout", "test_training_dropout_default", "test_training_dropout_default_mask",
+    "test_bernoulli*",
+    "test_training_dropout",
+    "test_training_dropout_default",
+    "test_training_dropout_default_mask",
     "test_training_dropout_mask",
     NULL,
 };
@@ -80,7 +86,8 @@ static Graph *import_case(const Model *model, const char *folder, Arena *arena) 
     for (int index = 0; index < count; index++) {
         const ModelInput *input = model_input(model, index);
         Tensor given = read_tensor(arena, folder, "input", index);
-        if (given.shape.rank < input->shape.rank) { /* CastLike's tests give one element for a whole tensor. */
+        if (given.shape.rank <
+            input->shape.rank) { /* CastLike's tests give one element for a whole tensor. */
             given = tensor_broadcast(&given, &input->shape);
         }
         REQUIRE(tensor_allocate(arena, input->dtype, given.shape, &tensors[index], test_error));
@@ -89,7 +96,8 @@ static Graph *import_case(const Model *model, const char *folder, Arena *arena) 
         bindings[index] = (InputBinding){input->name, given.shape, is_static ? &tensors[index] : NULL};
     }
     Imported imported;
-    if (!model_import(model, &(ImportOptions){.input_count = count, .inputs = bindings}, arena, &imported, test_error)) {
+    if (!model_import(model, &(ImportOptions){.input_count = count, .inputs = bindings}, arena, &imported,
+                      test_error)) {
         return NULL;
     }
     for (int index = 0; index < count; index++) {
@@ -108,7 +116,6 @@ static bool run_case(const char *folder, Table *tested) {
         compare_outputs(folder, graph, &arena);
         note_operators(model, tested);
     }
-    if (!graph && getenv("LIST")) printf("%s\n", test_error->message + 33);
     CHECK_THAT(graph || is_unclaimed(test_error), "%s is refused", folder);
     error_clear(test_error);
     arena_release(&arena);
