@@ -131,7 +131,8 @@ static const char *node_fault(const Sharded *sharded, const Node *node, Table *c
     }
     const Layout *pair[] = {sharded_layout(sharded, node->operands[0]), made};
     if (node->rule->reshapes) {
-        return layout_reshape(sharded->pool, pair[0], &node->results[0]->shape) == made
+        const Shape flat = SHAPE(shape_count(&node->results[0]->shape));
+        return layout_reshape(sharded->pool, pair[0], &flat) == layout_reshape(sharded->pool, made, &flat)
                    ? NULL
                    : "a reshape changes which elements a rank has";
     }

@@ -1,7 +1,5 @@
 #include "strategy/dimensions.h"
 
-#include "ops/op.h"
-
 /* A union-find over the dimensions of values and the factors of nodes, at two strengths. */
 typedef struct Element {
     int number;
@@ -47,8 +45,7 @@ static void link_tensor(Classes *classes, const Node *node, const Mapping *mappi
         const int factor = mapping->factors[axis];
         Element *dimension = element_for(classes, value, axis);
         if (factor == NO_FACTOR) {
-            dimension->broadcast |=
-                value->node != node && node->rule->operand_count > 1 && !node->op->decompose;
+            dimension->broadcast |= value->node != node && node->rule->operand_count > 1;
         } else {
             const bool whole_factor =
                 !mapping->windows[axis] && node->rule->factors[factor].extent == value->shape.dims[axis];

@@ -1,6 +1,7 @@
 /* The promise: a strategy never changes the result. */
 #include "core/integer.h"
 #include "ops/evaluate.h"
+#include "ops/rewrite.h"
 #include "parallel/move.h"
 #include "parallel/partition.h"
 #include "parallel/verify.h"
@@ -78,12 +79,14 @@ static Sharded *plan_as_a_job(Graph *graph, Dice *dice, Cluster cluster) {
                       random_shard(dice, &graph->user_nodes.items[index], cluster.ranks));
         }
     }
-    const PlanRequest request = {.graph = graph, .parallelism = &parallelism, .cluster = cluster};
+    PlanRequest request = {
+        .graph = graph_rewrite(graph, NULL, NULL).target, .parallelism = &parallelism, .cluster = cluster};
     Error *refusal = ARENA_NEW(test_arena, Error);
     const Plan *plan = plan_create(&request, refusal);
     for (int index = 0; !plan && index < parallelism.shards.count; index++) {
         take_suggestion(&parallelism.shards.items[index], refusal->message);
     }
+    request.graph = graph;
     plan = plan ? plan : plan_create(&request, test_error);
     REQUIRE(plan);
     return plan->sharded;
