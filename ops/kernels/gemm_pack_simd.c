@@ -56,10 +56,14 @@ static void copy_elements(Matrix to, Matrix from, int64_t rows, int64_t columns)
 static void copy_transposing(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     int64_t whole_rows = rows / 4 * 4;
     int64_t whole_columns = columns / LANES * LANES;
-    for (int64_t column = 0; column < whole_columns; column += LANES) {
-        for (int64_t row = 0; row < whole_rows; row += 4) {
-            transpose_strip(to.data + row * to.row_stride + column, to.row_stride,
-                            from.data + column * from.column_stride + row, from.column_stride);
+    /* A line of each column at a time. Stores miss the cache one by one, unlike loads, so they keep to few
+     * rows. */
+    for (int64_t first = 0; first < whole_rows; first += LINE_ELEMENTS) {
+        for (int64_t column = 0; column < whole_columns; column += LANES) {
+            for (int64_t row = first; row < smaller(first + LINE_ELEMENTS, whole_rows); row += 4) {
+                transpose_strip(to.data + row * to.row_stride + column, to.row_stride,
+                                from.data + column * from.column_stride + row, from.column_stride);
+            }
         }
     }
     if (whole_columns < columns) {
@@ -111,15 +115,17 @@ void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     }
 }
 
-/* Goes along the source's rows, which is the order that the processor fetches ahead in. */
+/* A few rows at a time, so that the processor can fetch ahead along both them and the panels. */
 static void pack_rows(float *panels, int64_t panel_stride, Matrix from, int64_t rows, int64_t panel_count) {
-    for (int64_t row = 0; row < rows; row++) {
-        const float *source = from.data + row * from.row_stride;
-        float *target = panels + row * TILE_COLUMNS;
+    for (int64_t first = 0; first < rows; first += LINE_ELEMENTS) {
+        const int64_t end = smaller(first + LINE_ELEMENTS, rows);
         for (int64_t panel = 0; panel < panel_count; panel++) {
-            UNROLLED for (int column = 0; column < TILE_COLUMNS; column += LANES) {
-                vector_store(target + panel * panel_stride + column,
-                             vector_load(source + panel * TILE_COLUMNS + column));
+            for (int64_t row = first; row < end; row++) {
+                const float *source = from.data + row * from.row_stride + panel * TILE_COLUMNS;
+                float *target = panels + panel * panel_stride + row * TILE_COLUMNS;
+                UNROLLED for (int column = 0; column < TILE_COLUMNS; column += LANES) {
+                    vector_store(target + column, vector_load(source + column));
+                }
             }
         }
     }

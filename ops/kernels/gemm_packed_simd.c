@@ -10,14 +10,18 @@
 enum {
     BLOCK_ELEMENTS = 48 * 1024, /* This block and the next fit a small L2. */
     BLOCK_DEPTH = 384,          /* A strip and a panel fit L1, and the result is seldom read again. */
-    MAX_PIECES = 32, /* With many rows, the next block is packed late, so that it is still cached. */
-    GROUP_STRIPS =
-        8, /* A transposed left matrix is packed in groups of strips that span whole cache lines. */
+    SHALLOW_DEPTH = 192,        /* For wider blocks, where the left matrix is packed anew for each. */
+    MAX_PIECES = 32,            /* With many rows, the next block is packed late, to stay cached. */
+    /* A transposed left matrix is packed in groups of strips that span whole cache lines. */
+    GROUP_STRIPS = 8,
     GROUP_ROWS = GROUP_STRIPS * TILE_ROWS,
     GROUP_ELEMENTS = GROUP_ROWS * (BLOCK_DEPTH + LINE_ELEMENTS),
+    /* A result whose rows are not contiguous is made in the scratch first, in parts. */
+    STAGE_ELEMENTS = 96 * 1024,
+    STAGE_COLUMNS = 192,
 };
 
-_Static_assert(2 * (BLOCK_ELEMENTS + GROUP_ELEMENTS) * sizeof(float) <= GEMM_SCRATCH_BYTES,
+_Static_assert((2 * (BLOCK_ELEMENTS + GROUP_ELEMENTS) + STAGE_ELEMENTS) * sizeof(float) <= GEMM_SCRATCH_BYTES,
                "scratch is too small");
 
 /* A block of the right matrix. Past the last, it is empty. */
@@ -144,14 +148,25 @@ static void run_block(Product *product) {
     }
 }
 
-static void run(const Gemm *gemm, void *scratch) {
-    Product product = {.gemm = gemm, .block_depth = even_part(gemm->depth, BLOCK_DEPTH, LINE_ELEMENTS)};
-    int64_t panels_a_block = BLOCK_ELEMENTS / TILE_COLUMNS / product.block_depth;
-    product.block_columns = even_part(gemm->columns, panels_a_block * TILE_COLUMNS, TILE_COLUMNS);
-    product.packs_left = gemm->left.column_stride != 1;
-    int64_t stride =
-        product.block_depth | LINE_ELEMENTS; /* An odd number of lines spreads the rows over the cache. */
-    product.group = (Matrix){scratch, stride, 1};
+static Product product_for(const Gemm *gemm) {
+    Product product = {.gemm = gemm, .packs_left = gemm->left.column_stride != 1};
+    const bool shallow = product.packs_left && gemm->columns > BLOCK_ELEMENTS / BLOCK_DEPTH;
+    const int64_t depth_limit = shallow ? SHALLOW_DEPTH : BLOCK_DEPTH;
+    product.block_depth = even_part(gemm->depth, depth_limit, LINE_ELEMENTS);
+    const int64_t panels = BLOCK_ELEMENTS / TILE_COLUMNS / product.block_depth;
+    product.block_columns = even_part(gemm->columns, panels * TILE_COLUMNS, TILE_COLUMNS);
+    return product;
+}
+
+/* An odd number of lines, which spreads the rows over the cache. */
+static int64_t stride_for(int64_t columns) {
+    return round_up(columns, LINE_ELEMENTS) | LINE_ELEMENTS;
+}
+
+/* The result's rows are contiguous. */
+static void run_direct(const Gemm *gemm, float *scratch) {
+    Product product = product_for(gemm);
+    product.group = (Matrix){scratch, stride_for(product.block_depth), 1};
     product.next_group = matrix_from(product.group, GROUP_ROWS, 0);
     float *panels = matrix_from(product.next_group, GROUP_ROWS, 0).data;
     float *spare = panels + product.block_depth * product.block_columns;
@@ -169,23 +184,48 @@ static void run(const Gemm *gemm, void *scratch) {
     }
 }
 
-static double copy_cycles(Matrix from, int64_t elements) {
-    return (double)elements * (from.column_stride == 1 ? 1.5 / LANES
-                               : from.row_stride == 1  ? 2.5 / LANES
-                                                       : 1);
+static void run(const Gemm *gemm, void *scratch) {
+    if (gemm->result.column_stride == 1) {
+        run_direct(gemm, scratch);
+        return;
+    }
+    const int64_t columns = even_part(gemm->columns, STAGE_COLUMNS, TILE_COLUMNS);
+    const int64_t stride = stride_for(columns);
+    const int64_t rows = even_part(gemm->rows, STAGE_ELEMENTS / stride / GROUP_ROWS * GROUP_ROWS, GROUP_ROWS);
+    for (int64_t column = 0; column < gemm->columns; column += columns) {
+        for (int64_t row = 0; row < gemm->rows; row += rows) {
+            const Gemm part = {.rows = smaller(gemm->rows - row, rows),
+                               .columns = smaller(gemm->columns - column, columns),
+                               .depth = gemm->depth,
+                               .left = matrix_from(gemm->left, row, 0),
+                               .right = matrix_from(gemm->right, 0, column),
+                               .result = {scratch, stride, 1}};
+            run_direct(&part, part.result.data + part.rows * stride);
+            (gemm->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(
+                matrix_from(gemm->result, row, column), part.result, part.rows, part.columns);
+        }
+    }
+}
+
+/* The caches set the pace of a copy by vectors, whatever their width. */
+static double copy_cycles(Matrix matrix, int64_t elements) {
+    return (double)elements * (matrix.column_stride == 1 ? 0.3 : matrix.row_stride == 1 ? 0.5 : 1.5);
 }
 
 static double cycles(const Gemm *gemm) {
-    int64_t vectors = larger(ceil_divide(gemm->columns, LANES), 2); /* One alone is bound by its loads. */
+    const int64_t vectors =
+        larger(ceil_divide(gemm->columns, LANES), 2); /* One alone is bound by its loads. */
     double total = (double)(gemm->rows * vectors) * (double)gemm->depth / 2;
-    total += copy_cycles(gemm->right, gemm->depth * gemm->columns);
+    double right = copy_cycles(gemm->right, gemm->depth * gemm->columns);
     if (gemm->left.column_stride != 1) {
-        total += copy_cycles(gemm->left, gemm->rows * gemm->depth);
+        total += copy_cycles(gemm->left, gemm->rows * gemm->depth) *
+                 (double)ceil_divide(gemm->columns, BLOCK_ELEMENTS / SHALLOW_DEPTH);
     }
     if (gemm->result.column_stride != 1) {
-        total += 3 * (double)(gemm->rows * gemm->columns * ceil_divide(gemm->depth, BLOCK_DEPTH));
+        total += copy_cycles(gemm->result, gemm->rows * gemm->columns) * (gemm->accumulate ? 4 : 2);
+        right *= (double)ceil_divide(gemm->rows * smaller(gemm->columns, STAGE_COLUMNS), STAGE_ELEMENTS);
     }
-    return total;
+    return total + right;
 }
 
 const PackedGemm VARIANT(packed_gemm) = {.cycles = cycles, .run = run};

@@ -15,7 +15,7 @@ typedef struct {
     int64_t rows; /* At most TILE_ROWS. */
     int64_t columns;
     int64_t depth;
-    Matrix left;   /* Its column stride is 1. */
+    Matrix left;   /* Its rows are contiguous, and so are the result's. */
     float *panels; /* The right matrix, as gemm_pack leaves it, without gaps. */
     Matrix result;
     bool accumulate;

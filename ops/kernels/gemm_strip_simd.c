@@ -40,7 +40,7 @@ ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
 }
 
 ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, int rows, int vectors) {
-    Matrix result = matrix_from(strip->result, 0, first);
+    Matrix result = {strip->result.data + first, strip->result.row_stride, 1};
     UNROLLED for (int row = 0; row < rows; row++) {
         UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_BYTES / sizeof(float)) {
             __builtin_prefetch(matrix_from(result, row, column).data, 1, 3);
@@ -61,7 +61,7 @@ ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, 
     }
     shared->at = fetcher.at;
     shared->end = fetcher.end;
-    if (result.column_stride == 1 && first + vectors * LANES <= strip->columns) {
+    if (first + vectors * LANES <= strip->columns) {
         tile_store(&tile, rows, vectors, result, strip->accumulate);
     } else {
         float sums[TILE_ROWS * TILE_COLUMNS];
