@@ -239,7 +239,7 @@ static double call_flops(const Call *call) {
     op_factor_extents(call, extents);
     double flops = call->node->rule->flops;
     for (int factor = 0; factor < call->node->rule->factor_count; factor++) {
-        flops *= (double)extents[factor];
+        flops *= factor_is_looked_up(call->node->rule, factor) ? 1 : (double)extents[factor];
     }
     return flops;
 }

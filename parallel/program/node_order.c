@@ -1,5 +1,6 @@
-/* Brings the optimizer forward into the backward pass, so that each gradient is used while it is cached and
- * then freed. Only the graph is looked at, so all ranks get the same order of moves.
+/* The order in which nodes run. The optimizer comes forward into the backward pass, so that each gradient is
+ * used while it is cached and then freed. Only the graph is looked at, so all ranks get the same order of
+ * moves.
  *
  * A node that keeps its place has twice its id as its time, and the odd times between are for those that
  * float. Nodes of one time keep the graph's order. */
@@ -9,22 +10,24 @@
 #include <limits.h>
 
 enum {
-    NEAR_HEAVY_NODES = 2
-}; /* How many contractions a weight's gradient may wait for, to meet its update. */
+    NEAR_HEAVY_NODES = 2, /* How many contractions a weight's gradient may wait for, to meet its update. */
+    TINY_ELEMENTS = 16,
+};
 
 typedef struct {
     const Graph *graph;
     const bool *live;
-    int *times;        /* This and the next four are by node id. */
+    int *times;        /* This and the next five are by node id. */
     int *needed;       /* The earliest time of a user. */
     int *next_heavy;   /* The first heavy node after this one, outside the update. */
     int *heavy_counts; /* Of those up to this one. */
     bool *pinned;      /* Keeps its place, as a user of it does, or because an update waits for it. */
+    bool *first;       /* It belongs to the prologue. */
     int *last_reads;   /* By a variable's value id: the last node outside the update that reads it. */
 } Ordering;
 
 static bool is_source(const Node *node) {
-    return node->rule->operand_count == 0;
+    return node->results[0]->variable || node->results[0]->constant;
 }
 
 static bool is_heavy(const Node *node) {
@@ -67,6 +70,52 @@ static bool moves_computed_value(const Node *node) {
     return node->op == &op_move && !is_source(node->operands[0]->node);
 }
 
+static bool is_tiny(const Node *node) {
+    return shape_count(&node->results[0]->shape) <= TINY_ELEMENTS;
+}
+
+/* A tiny move of what the inputs alone decide, such as a count of targets, goes first with all that it needs.
+ * Ranks then do not wait for one another in mid-step. */
+static void find_prologue(Ordering *ordering, Arena *temporary) {
+    const Graph *graph = ordering->graph;
+    bool *from_inputs = ARENA_ARRAY(temporary, bool, graph->nodes.count);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        const Variable *variable = node->results[0]->variable;
+        from_inputs[id] = (!variable || variable->role == ROLE_INPUT) && !node->op->fast;
+        for (int index = 0; index < node->rule->operand_count; index++) {
+            from_inputs[id] &= from_inputs[node->operands[index]->node->id];
+        }
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        ordering->first[id] |= from_inputs[id] && node->op == &op_move && is_tiny(node);
+        for (int index = 0; index < node->rule->operand_count; index++) {
+            ordering->first[node->operands[index]->node->id] |= ordering->first[id];
+        }
+    }
+}
+
+/* What little follows a move on the way to an output, such as the loss, goes last for the same reason. */
+static void schedule_epilogue(Ordering *ordering, Arena *temporary) {
+    const Graph *graph = ordering->graph;
+    bool *urgent = ARENA_ARRAY(temporary, bool, graph->nodes.count);
+    for (int index = 0; index < graph->updates.count; index++) {
+        urgent[graph->updates.items[index].value->node->id] = true;
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        urgent[id] |= node->op == &op_move || is_source(node) || !is_tiny(node);
+        for (int index = 0; index < node->rule->operand_count; index++) {
+            urgent[id] |= !is_tiny(node->operands[index]->node);
+        }
+        for (int index = 0; ordering->live[id] && index < node->rule->operand_count; index++) {
+            urgent[node->operands[index]->node->id] |= urgent[id];
+        }
+        ordering->times[id] = urgent[id] ? ordering->times[id] : 2 * graph->nodes.count - 1;
+    }
+}
+
 static void schedule_early(Ordering *ordering) {
     const Graph *graph = ordering->graph;
     for (int index = 0; index < graph->updates.count; index++) {
@@ -79,7 +128,7 @@ static void schedule_early(Ordering *ordering) {
     for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
         bool floats = node->phase == PHASE_UPDATE;
-        int time = is_source(node) ? 0 : floats ? ordering->times[id] : 2 * id;
+        int time = ordering->first[id] || is_source(node) ? 0 : floats ? ordering->times[id] : 2 * id;
         for (int index = 0; index < node->rule->operand_count; index++) {
             const Node *producer = node->operands[index]->node;
             int ready = ordering->times[producer->id];
@@ -98,7 +147,8 @@ static bool shrinks(const Node *node) {
 /* Whether the node is better run just before its first user than as soon as it can. */
 static bool follows_user(const Ordering *ordering, const Node *node) {
     int needed = ordering->needed[node->id];
-    if (needed == INT_MAX || is_source(node) || moves_computed_value(node) || shrinks(node)) {
+    if (needed == INT_MAX || is_source(node) || ordering->first[node->id] || moves_computed_value(node) ||
+        shrinks(node)) {
         return false;
     }
     return node->phase == PHASE_UPDATE ||
@@ -153,12 +203,15 @@ NodeList order_nodes(const Graph *graph, Arena *temporary) {
         .needed = ARENA_ARRAY(temporary, int, count),
         .next_heavy = ARENA_ARRAY(temporary, int, count),
         .heavy_counts = ARENA_ARRAY(temporary, int, count),
+        .first = ARENA_ARRAY(temporary, bool, count),
         .pinned = ARENA_ARRAY(temporary, bool, count),
         .last_reads = ARENA_ARRAY(temporary, int, graph->values.count),
     };
     count_heavy_nodes(&ordering);
     find_last_reads(&ordering, temporary);
+    find_prologue(&ordering, temporary);
     schedule_early(&ordering);
     schedule_late(&ordering);
+    schedule_epilogue(&ordering, temporary);
     return sort_by_time(&ordering, temporary);
 }

@@ -106,6 +106,18 @@ static const char *task_name(const Task *task) {
     return name ? name : "";
 }
 
+static int64_t touched_bytes(const Task *task, int place) {
+    int64_t bytes = place_bytes(&task->places[place]);
+    for (int axis = 0; task->kind == TASK_KERNEL && axis < task_mapping(task, place)->rank; axis++) {
+        int factor = task_mapping(task, place)->factors[axis];
+        bool whole = place >= task->read_count && !task->node->op->in_place;
+        if (factor != NO_FACTOR && !whole && factor_is_looked_up(task->node->rule, factor)) {
+            return smaller(bytes, (int64_t)task->flops * dtype_size(task->places[place].tensor.dtype));
+        }
+    }
+    return bytes;
+}
+
 TaskSummary program_task_summary(const Program *program, int index) {
     static const char *const KERNELS[] = {
         [TASK_SWEEP] = "sweep",           [TASK_COPY] = "copy",
@@ -122,7 +134,7 @@ TaskSummary program_task_summary(const Program *program, int index) {
         .flops = task->flops,
     };
     for (int place = 0; task->kind != TASK_BEGIN_MOVE && place < task->place_count; place++) {
-        summary.bytes += place_bytes(&task->places[place]);
+        summary.bytes += touched_bytes(task, place);
     }
     return summary;
 }

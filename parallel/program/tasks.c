@@ -81,6 +81,10 @@ bool task_is_heavy(const Task *task) {
     return task->kind == TASK_KERNEL && task->node->op->fast;
 }
 
+bool factor_is_looked_up(const Rule *rule, int factor) {
+    return rule->factors[factor].indexed && rule->window_count == 0 && rule->operand_count > 1;
+}
+
 bool task_updates(const Task *task) {
     for (int place = task->read_count; place < task->place_count; place++) {
         if (task->places[place].buffer->replaces) {

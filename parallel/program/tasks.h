@@ -122,6 +122,9 @@ bool task_tiles(const Task *task, int place);
 /* Whether it does much arithmetic for each element, as a contraction does. */
 bool task_is_heavy(const Task *task);
 
+/* Whether a factor is only indexed into, as a lookup's table is, so that a kernel does not go through it. */
+bool factor_is_looked_up(const Rule *rule, int factor);
+
 /* Whether it writes a variable's next value. */
 bool task_updates(const Task *task);
 
