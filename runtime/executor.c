@@ -392,7 +392,9 @@ bool executor_run(Executor *executor, Error *error) {
     bool clean = true;
     for (Lane *lane = executor->lanes; lane < executor->lanes + program->threads; lane++) {
         if (error_is_set(&lane->error)) {
-            error_set(error, lane->error.status, "%s", lane->error.message);
+            if (!error_is_set(error)) {
+                *error = lane->error;
+            }
             error_clear(&lane->error);
             clean = false;
         }

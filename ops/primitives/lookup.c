@@ -65,8 +65,7 @@ static void run_lookup(const Call *call) {
                   "the label %" PRId64 " is out of range for %" PRId64 " classes", bad, lookup.extent);
     } else {
         error_set(call->error, STATUS_BAD_INPUT,
-                  "the index %" PRId64 " is out of range for a dimension of %" PRId64 " in node '%s'", bad,
-                  lookup.extent, node->origin ? node->origin->name : node->op->name);
+                  "the index %" PRId64 " is out of range for a dimension of %" PRId64, bad, lookup.extent);
     }
 }
 

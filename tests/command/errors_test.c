@@ -63,7 +63,7 @@ TEST(errors, a_bad_index_names_its_sample) {
     const char *nodes = "--set=model.nodes=[{op: Gather, in: [weight, x], out: [rows]}, "
                         "{op: ReduceSum, in: [rows], out: [y], attrs: {axes: [1], keepdims: 0}}]";
     CHECK_STOPPED(WEFT("train", model.job, nodes, "--set=model.inputs.x.dtype=i64"), 2,
-                  "sample 8: the index 55 is out of range");
+                  "sample 8: node 'rows': the index 55 is out of range");
 }
 
 TEST(errors, a_loss_that_is_not_finite_stops_the_run) {
