@@ -5,9 +5,10 @@
 #include "formats/onnx/model.h"
 #include "ops/training/loss.h"
 #include "ops/training/optimizer.h"
+#include "parallel/digits.h"
 #include "strategy/parallelism.h"
 
-enum { MAX_JOB_RANKS = 1 << 20, MAX_JOB_THREADS = 1 << 12 };
+enum { MAX_JOB_RANKS = MAX_RANKS, MAX_JOB_THREADS = 1 << 12 };
 #define MAX_STEPS (INT64_C(1) << 40)
 
 typedef struct {
@@ -59,6 +60,10 @@ Job *job_from_document(Arena *arena, const Entry *root, const char *path, Error 
 bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *error);
 bool job_read_loss(Arena *arena, const Entry *section, JobLoss *loss, Error *error);
 bool job_read_optimizer(Arena *arena, const Entry *section, Optimizer *optimizer, Error *error);
+
+/* The block counts for the nodes that the pattern matches. */
+bool job_read_shard(Arena *arena, const Entry *entry, const char *pattern, Parallelism *parallelism,
+                    Error *error);
 
 /* One pattern, or a list of them. */
 bool job_read_globs(Arena *arena, const Entry *entry, Globs *globs, Error *error);

@@ -1,8 +1,12 @@
 /* Reads a job's `parallel` section. */
 #include "api/job.h"
 
-static bool read_shard(Arena *arena, const Entry *entry, Parallelism *parallelism, Error *error) {
-    ShardAnnotation annotation = {.pattern = entry->key, .place = entry->place};
+#include "api/plan_file.h"
+#include "formats/file.h"
+
+bool job_read_shard(Arena *arena, const Entry *entry, const char *pattern, Parallelism *parallelism,
+                    Error *error) {
+    ShardAnnotation annotation = {.pattern = pattern, .place = entry->place};
     if (entry->kind != ENTRY_LIST || (entry->count && entry->items[0]->kind != ENTRY_LIST)) {
         return entry_refuse(entry, error,
                             "expected one list of block counts for each input, as in [[2, 1], [1, 4]]");
@@ -16,6 +20,10 @@ static bool read_shard(Arena *arena, const Entry *entry, Parallelism *parallelis
     }
     LIST_PUSH(arena, &parallelism->shards, annotation);
     return true;
+}
+
+static bool read_shard(Arena *arena, const Entry *entry, Parallelism *parallelism, Error *error) {
+    return job_read_shard(arena, entry, entry->key, parallelism, error);
 }
 
 static bool read_mesh_axis(Arena *arena, const Entry *entry, Parallelism *parallelism, Error *error) {
@@ -72,15 +80,39 @@ static bool read_only_one(const Entry *entry, Error *error) {
            (count == 1 || entry_refuse(entry, error, "this version runs one stage and one micro-batch only"));
 }
 
+static bool read_recompute(Arena *arena, const Entry *entry, Parallelism *parallelism, Error *error) {
+    bool all = false;
+    Globs names = {0};
+    if (!entry || entry_is_boolean(entry, &all)) {
+        parallelism->recomputation = !entry ? RECOMPUTE_UNSET : all ? RECOMPUTE_SEGMENTS : RECOMPUTE_NOTHING;
+        return true;
+    }
+    parallelism->recomputation = RECOMPUTE_NAMED;
+    parallelism->recomputed_place = entry->place;
+    if (!job_read_globs(arena, entry, &names, error)) {
+        return false;
+    }
+    for (int i = 0; i < names.count; i++) {
+        LIST_PUSH(arena, &parallelism->recomputed, names.patterns[i]);
+    }
+    return true;
+}
+
+static bool read_plan(Arena *arena, const Entry *entry, Job *job, Error *error) {
+    const char *path = NULL;
+    return !entry || (entry_text(entry, &path, error) &&
+                      plan_file_read(arena, path_beside(arena, job->path, path), &job->parallelism, error));
+}
+
 bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *error) {
     Parallelism *parallelism = &job->parallelism;
     int mode = MODE_AUTO_PARALLEL;
-    int64_t ranks = 1;
+    int64_t ranks = 0;
     int64_t threads = 0;
     int64_t zero = ZERO_UNSET;
     bool read = entry_check_keys(section,
                                  NAMES("mode", "ranks", "threads", "memory", "zero", "shard", "mesh",
-                                       "layouts", "stages", "microbatches"),
+                                       "layouts", "recompute", "plan", "stages", "microbatches"),
                                  error) &&
                 entry_choice(entry_find(section, "mode"),
                              NAMES("auto_parallel", "semi_auto_parallel", "data_parallel"), &mode, error) &&
@@ -88,6 +120,8 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
                 entry_integer(entry_find(section, "threads"), 1, MAX_JOB_THREADS, &threads, error) &&
                 entry_bytes(entry_find(section, "memory"), &parallelism->memory, error) &&
                 entry_integer(entry_find(section, "zero"), 0, 3, &zero, error) &&
+                read_recompute(arena, entry_find(section, "recompute"), parallelism, error) &&
+                read_plan(arena, entry_find(section, "plan"), job, error) &&
                 read_each(arena, entry_find(section, "shard"), read_shard, parallelism, error) &&
                 read_each(arena, entry_find(section, "mesh"), read_mesh_axis, parallelism, error) &&
                 read_each(arena, entry_find(section, "layouts"), read_layout, parallelism, error) &&
@@ -95,7 +129,10 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
                 read_only_one(entry_find(section, "microbatches"), error);
     parallelism->mode = (Mode)mode;
     parallelism->zero = (int)zero;
-    job->ranks = (int)ranks;
+    parallelism->memory_is_given = entry_find(section, "memory") != NULL;
+    parallelism->memory_place =
+        parallelism->memory_is_given ? entry_find(section, "memory")->place : job->root->place;
+    job->ranks = ranks ? (int)ranks : parallelism->saved ? parallelism->saved->ranks : 1;
     job->threads = (int)threads;
     return read;
 }

@@ -169,34 +169,41 @@ static json_t *cluster_json(const Cluster *cluster) {
                      "network_bandwidth", network->bandwidth);
 }
 
+static json_t *estimate_json(const Estimate *estimate) {
+    return json_pack("{sI sf sf sf}", "peak_bytes", (json_int_t)estimate->peak_bytes, "step_seconds",
+                     estimate_seconds(estimate), "compute_seconds", estimate->compute_seconds,
+                     "communication_seconds", estimate->communication_seconds);
+}
+
 static json_t *verified_report(Reporter *reporter, int rank, Error *error) {
     const Plan *plan = reporter->plan;
-    const Estimate estimate = estimate_step(plan->sharded, &plan->cluster, reporter->arena);
     const int shown = rank < 0 ? 0 : rank;
+    const int other = shown == plan->cluster.ranks - 1 ? 0 : plan->cluster.ranks - 1;
     const Program *program = program_create(plan->sharded, shown, plan->cluster.threads, reporter->arena);
-    if (!sharded_verify(plan->sharded, error) || !programs_verify(estimate.program, program, error)) {
+    if (!sharded_verify(plan->sharded, error) ||
+        !programs_verify(
+            program, program_create(plan->sharded, other, plan->cluster.threads, reporter->arena), error)) {
         return NULL;
     }
-    json_t *report = json_pack(
-        "{si ss sI sf sf sf so* so so so so so so* so*}", "ranks", plan->cluster.ranks, "mode",
-        MODES[plan->parallelism->mode], "peak_bytes", (json_int_t)estimate.peak_bytes, "step_seconds",
-        estimate_seconds(&estimate), "compute_seconds", estimate.compute_seconds, "communication_seconds",
-        estimate.communication_seconds, "optimality_gap",
-        plan->searched ? json_real(plan->optimality_gap) : NULL, "cluster", cluster_json(&plan->cluster),
-        "memory", memory_json(&estimate, plan->parallelism->memory), "nodes", nodes_json(reporter), "tensors",
-        tensors_json(reporter), "moves", moves_json(reporter), "rank", rank < 0 ? NULL : json_integer(rank),
-        "program", rank < 0 ? NULL : program_json(reporter, program));
-    if (!report) {
+    json_t *report =
+        json_pack("{si ss}", "ranks", plan->cluster.ranks, "mode", MODES[plan->parallelism->mode]);
+    json_t *details = json_pack(
+        "{so* so* so so so so so so* so*}", "optimality_gap",
+        plan->searched ? json_real(plan->optimality_gap) : NULL, "data_parallel",
+        plan->searched ? estimate_json(&plan->data_parallel) : NULL, "cluster", cluster_json(&plan->cluster),
+        "memory", memory_json(&plan->estimate, plan->parallelism->memory), "nodes", nodes_json(reporter),
+        "tensors", tensors_json(reporter), "moves", moves_json(reporter), "rank",
+        rank < 0 ? NULL : json_integer(rank), "program", rank < 0 ? NULL : program_json(reporter, program));
+    if (json_object_update_new(report, estimate_json(&plan->estimate)) |
+        json_object_update_new(report, details)) {
+        json_decref(report);
         error_set(error, STATUS_FAILED, "out of memory for the plan's report");
+        return NULL;
     }
     return report;
 }
 
 json_t *plan_report(const Plan *plan, int rank, Error *error) {
-    if (rank >= plan->cluster.ranks) {
-        error_set(error, STATUS_BAD_INPUT, "there is no rank %d among %d", rank, plan->cluster.ranks);
-        return NULL;
-    }
     Arena scratch = {0};
     json_t *report = verified_report(
         &(Reporter){

@@ -28,6 +28,9 @@ WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, 
     bool opened = open_files(&session, job);
     if (session_agree(&session) && opened && world) {
         placement_apply(&arena, session.transport, session.job->threads, &session.placement, session.error);
+        Parallelism *parallelism = &session.job->parallelism;
+        parallelism->memory =
+            parallelism->memory_is_given ? parallelism->memory : session.placement.memory_bytes;
     }
     if (session_agree(&session)) {
         work(&session, context);

@@ -46,8 +46,10 @@ static WeftStatus plan(const Options *options) {
     char *text = NULL;
     WeftStatus status = read_job(options, &job);
     if (status == WEFT_OK) {
-        WeftPlanOptions wanted = {
-            .ranks = options->ranks, .with_program = options->rank >= 0, .rank = options->rank};
+        WeftPlanOptions wanted = {.ranks = options->ranks,
+                                  .with_program = options->rank >= 0,
+                                  .rank = options->rank,
+                                  .save = options->save};
         status = weft_job_plan(job, wanted, &text);
     }
     weft_job_destroy(job);

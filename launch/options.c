@@ -22,6 +22,7 @@ static const char HELP[] =
     "  --ranks N          Plan for N ranks, or start them with mpirun; a launcher's own count wins\n"
     "  --hostfile FILE    Pass a hostfile on to mpirun\n"
     "  --rank R           List rank R's program in the plan\n"
+    "  --save FILE        Save the plan, to edit it and give it back as parallel.plan\n"
     "  --json             Print the plan as JSON\n"
     "  --progress STYLE   live, lines or none; the default is live on a terminal and lines elsewhere\n"
     "  --profile          After training, print the time of each kernel and move\n"
@@ -34,7 +35,21 @@ static const char HELP[] =
 static const char *const COMMANDS[] = {"plan", "train", "grad", "predict", "help", "version", NULL};
 static const char *const STYLES[] = {"auto", "live", "lines", "none", NULL};
 
-enum { OPERAND = 1, SET = 256, RANKS, HOSTFILE, RANK, JSON, PROGRESS, PROFILE, TRACE, INPUTS, OUT, VERSION };
+enum {
+    OPERAND = 1,
+    SET = 256,
+    RANKS,
+    HOSTFILE,
+    RANK,
+    JSON,
+    SAVE,
+    PROGRESS,
+    PROFILE,
+    TRACE,
+    INPUTS,
+    OUT,
+    VERSION
+};
 
 static const struct option KNOWN[] = {
     {"set", required_argument, NULL, SET},
@@ -42,6 +57,7 @@ static const struct option KNOWN[] = {
     {"hostfile", required_argument, NULL, HOSTFILE},
     {"rank", required_argument, NULL, RANK},
     {"json", no_argument, NULL, JSON},
+    {"save", required_argument, NULL, SAVE},
     {"progress", required_argument, NULL, PROGRESS},
     {"profile", no_argument, NULL, PROFILE},
     {"trace", required_argument, NULL, TRACE},
@@ -114,6 +130,9 @@ static bool take_option(Options *options, int option, const char *argument) {
     case JSON:
         options->json = true;
         return true;
+    case SAVE:
+        options->save = optarg;
+        return true;
     case PROFILE:
         options->profile = true;
         return true;
@@ -155,8 +174,8 @@ static bool check_command(Options *options, const char *name) {
         return complain(options,
                         takes_files ? "%s needs --inputs and --out" : "%s takes no --inputs or --out", name);
     }
-    if (command != COMMAND_PLAN && (options->json || options->rank >= 0)) {
-        return complain(options, "--json and --rank are for plan, not for %s", name);
+    if (command != COMMAND_PLAN && (options->json || options->save || options->rank >= 0)) {
+        return complain(options, "--json, --save and --rank are for plan, not for %s", name);
     }
     if (command != COMMAND_TRAIN && (options->profile || options->trace)) {
         return complain(options, "--profile and --trace are for train, not for %s", name);

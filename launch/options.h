@@ -27,6 +27,7 @@ typedef struct {
     const char *hostfile;
     int ranks; /* 0 if not given. */
     int rank;  /* -1 if not given. */
+    const char *save;
     bool json;
     bool profile;
     const char *trace;

@@ -150,7 +150,7 @@ static void print_summary(const json_t *plan, FILE *out) {
             field(cluster, "network_latency", AS_SECONDS).text);
     if (model) {
         fprintf(out, "Model: %s trainable and %s frozen tensor(s), %s dropout(s).\n",
-                field(model, "trainable", AS_TEXT).text, field(model, "frozen", AS_TEXT).text,
+                field(model, "trainable_tensors", AS_TEXT).text, field(model, "frozen_tensors", AS_TEXT).text,
                 field(model, "dropouts", AS_TEXT).text);
     }
     fprintf(out,

@@ -64,35 +64,12 @@ static Value *move_once(Sharded *sharded, Value *value, const Layout *to, const 
     return moved;
 }
 
-/* Restates both layouts in one shape: the target's, the source's or, where neither can say both, a flat one.
- * A halo has no other shape, so then the target is left without it. */
-static void find_common_shape(LayoutPool *pool, const Layout **from, const Layout **to) {
-    const Shape source = layout_shape(*from);
-    const Shape target = layout_shape(*to);
-    const Layout *restated = layout_reshape(pool, *from, &target);
-    if (restated) {
-        *from = restated;
-        return;
-    }
-    *to = layout_without_halo(pool, *to);
-    restated = layout_reshape(pool, *to, &source);
-    if (restated) {
-        *to = restated;
-        return;
-    }
-    const Shape flat = SHAPE(shape_count(&source));
-    const Layout *flat_from = layout_reshape(pool, *from, &flat);
-    const Layout *flat_to = layout_reshape(pool, *to, &flat);
-    *to = flat_from && flat_to ? flat_to : layout_whole(pool, &source, (*to)->ranks);
-    *from = flat_from && flat_to ? flat_from : *from;
-}
-
 Value *sharded_convey(Sharded *sharded, Value *value, const Layout *layout, const char *name,
                       Value **reduced) {
     while (sharded_layout(sharded, value) != layout) {
         const Layout *from = sharded_layout(sharded, value);
         const Layout *to = layout;
-        find_common_shape(sharded->pool, &from, &to);
+        move_common_shape(sharded->pool, &from, &to);
         value = reshape_block(sharded, value, from);
         const Layout *steps[MAX_MOVE_STEPS];
         const int count = move_steps(sharded->pool, from, to, sharded->node_size, steps);
@@ -115,6 +92,6 @@ Value *sharded_convey(Sharded *sharded, Value *value, const Layout *layout, cons
 
 int64_t sharded_convey_cost(const Sharded *sharded, const Value *value, const Layout *layout) {
     const Layout *from = sharded_layout(sharded, value);
-    find_common_shape(sharded->pool, &from, &layout);
+    move_common_shape(sharded->pool, &from, &layout);
     return from == layout ? 0 : move_summary(sharded->pool, from, layout)->most_received;
 }

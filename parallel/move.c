@@ -144,6 +144,27 @@ static const Layout *gathering_step(LayoutPool *pool, const Layout *from, const 
     return sharers > 1 && digits_size(&near) < digits_size(&group) ? layout_keep(pool, &shared) : NULL;
 }
 
+void move_common_shape(LayoutPool *pool, const Layout **from, const Layout **to) {
+    const Shape source = layout_shape(*from);
+    const Shape target = layout_shape(*to);
+    const Layout *restated = layout_reshape(pool, *from, &target);
+    if (restated) {
+        *from = restated;
+        return;
+    }
+    *to = layout_without_halo(pool, *to);
+    restated = layout_reshape(pool, *to, &source);
+    if (restated) {
+        *to = restated;
+        return;
+    }
+    const Shape flat = SHAPE(shape_count(&source));
+    const Layout *flat_from = layout_reshape(pool, *from, &flat);
+    const Layout *flat_to = layout_reshape(pool, *to, &flat);
+    *to = flat_from && flat_to ? flat_to : layout_whole(pool, &source, (*to)->ranks);
+    *from = flat_from && flat_to ? flat_from : *from;
+}
+
 int move_steps(LayoutPool *pool, const Layout *from, const Layout *to, int node_size, const Layout **steps) {
     int count = 0;
     const Layout *next = NULL;

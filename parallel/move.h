@@ -32,6 +32,10 @@ Digits move_group(const Layout *from, const Layout *to);
 /* Looks at every rank, once for each pair of layouts. */
 const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layout *to);
 
+/* Restates both layouts in one shape: the target's, the source's or, where neither can say both, a flat one.
+ * A halo has no other shape, so then the target is left without it. */
+void move_common_shape(LayoutPool *pool, const Layout **from, const Layout **to);
+
 enum { MAX_MOVE_STEPS = MAX_DIGITS + 3 };
 
 /* Fills `steps` with the layouts to go through, the last being `to`, and returns their number. A large

@@ -7,7 +7,7 @@
 
 /* Free and repeated nodes are made by recursion. One that would go deeper than this is made in its turn, and
  * kept. */
-enum { DEEPEST = 200 };
+enum { DEEPEST = 600 };
 
 /* The value in one layout, perhaps of another shape. */
 typedef struct Copy {

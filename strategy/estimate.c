@@ -70,13 +70,13 @@ double *estimate_tasks(const Sharded *sharded, const Program *program, const Clu
     return seconds;
 }
 
-static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank, Arena *arena) {
+static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank) {
     Arena scratch = {0};
-    const Program *program = program_create(sharded, rank, cluster->threads, arena);
+    const Program *program = program_create(sharded, rank, cluster->threads, &scratch);
     const double *seconds = estimate_tasks(sharded, program, cluster, &scratch);
     const int64_t fixed = estimate_fixed_bytes(cluster, sharded->graph->nodes.count);
     Estimate estimate = {.rank = rank,
-                         .program = program,
+
                          .memory = program_memory(program),
                          .staging = staging_bytes(cluster),
                          .overhead = fixed - staging_bytes(cluster)};
@@ -90,7 +90,7 @@ static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, in
 }
 
 /* The last rank has the longest block of every cut, so only halos can make another fuller. */
-Estimate estimate_step(const Sharded *sharded, const Cluster *cluster, Arena *arena) {
+Estimate estimate_step(const Sharded *sharded, const Cluster *cluster) {
     bool has_halo = false;
     for (int id = 0; id < sharded->layouts.count; id++) {
         has_halo |= layout_has_halo(sharded->layouts.items[id]);
@@ -102,7 +102,7 @@ Estimate estimate_step(const Sharded *sharded, const Cluster *cluster, Arena *ar
     Estimate slowest = {0};
     for (int sample = 0; sample < samples; sample++) {
         const Estimate estimate = estimate_rank(
-            sharded, cluster, sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample), arena);
+            sharded, cluster, sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample));
         fullest = estimate.peak_bytes > fullest.peak_bytes ? estimate : fullest;
         slowest = estimate_seconds(&estimate) > estimate_seconds(&slowest) ? estimate : slowest;
     }

@@ -6,8 +6,7 @@
 #include "strategy/cluster.h"
 
 typedef struct {
-    int rank;               /* The fullest of those that were looked at. */
-    const Program *program; /* That rank's. */
+    int rank; /* The fullest of those that were looked at. */
     ProgramMemory memory;
     int64_t staging;  /* The channels' slots. */
     int64_t overhead; /* Libraries, and the plan itself. */
@@ -17,7 +16,7 @@ typedef struct {
 } Estimate;
 
 /* The cluster has its defaults. */
-Estimate estimate_step(const Sharded *sharded, const Cluster *cluster, Arena *arena);
+Estimate estimate_step(const Sharded *sharded, const Cluster *cluster);
 
 /* What a rank holds beside its program's tensors, for a sharded graph of this many nodes. */
 int64_t estimate_fixed_bytes(const Cluster *cluster, int node_count);

@@ -101,9 +101,11 @@ void follow_leaders(const Strategy *strategy, const NodeList *nodes) {
     offer_to_kin(strategy, nodes);
 }
 
-static const Layout *update_layout(const Strategy *strategy, const Value *parameter) {
-    const Layout *chosen = strategy->updates[parameter->id].update;
-    return chosen ? chosen : assignment_layout(strategy->assignment, parameter);
+static const Layout *update_layout(const Strategy *strategy, const Value *variable) {
+    const Value *owner = strategy->updates[variable->id].parameter;
+    variable = owner && shape_equal(&owner->shape, &variable->shape) ? owner : variable;
+    const Layout *chosen = strategy->updates[variable->id].update;
+    return chosen ? chosen : assignment_layout(strategy->assignment, variable);
 }
 
 /* The layout in which the update wants an operand. */
@@ -111,11 +113,11 @@ static const Layout *wanted_by_update(const Strategy *strategy, const Value *ope
     if (value_lasts(operand)) {
         return update_layout(strategy, operand);
     }
-    if (operand->primal && value_lasts(operand->primal) && operand->node->phase != PHASE_UPDATE) {
-        const Layout *chosen = strategy->updates[operand->primal->id].gradient;
-        return chosen ? chosen : update_layout(strategy, operand->primal);
+    if (!operand->primal || operand->node->phase != PHASE_BACKWARD) {
+        return assignment_layout(strategy->assignment, operand);
     }
-    return assignment_layout(strategy->assignment, operand);
+    const Layout *chosen = strategy->updates[operand->primal->id].gradient;
+    return chosen ? chosen : update_layout(strategy, operand->primal);
 }
 
 void follow_parameters(const Strategy *strategy, const NodeList *nodes) {
@@ -123,6 +125,9 @@ void follow_parameters(const Strategy *strategy, const NodeList *nodes) {
         const Node *node = nodes->items[place];
         NodeCuts *cuts = &strategy_choice(strategy, node)->cuts;
         *cuts = (NodeCuts){.ranks = {0, strategy->assignment->ranks}};
+        if (value_lasts(node->results[0])) {
+            adopt(strategy, node, &node->rule->results[0], update_layout(strategy, node->results[0]), true);
+        }
         for (int pass = 0; pass < 2; pass++) { /* Variables first, and they bind. */
             for (int index = 0; index < node->rule->operand_count; index++) {
                 if (value_lasts(node->operands[index]) == (pass == 0)) {
@@ -130,22 +135,6 @@ void follow_parameters(const Strategy *strategy, const NodeList *nodes) {
                           wanted_by_update(strategy, node->operands[index]), pass == 0);
                 }
             }
-        }
-    }
-}
-
-static void place_optimizer_state(const Strategy *strategy, Arena *arena) {
-    const Graph *graph = strategy->assignment->graph;
-    Table parameters = {.arena = arena};
-    for (int index = 0; index < graph->variables.count; index++) {
-        Value *value = graph->variables.items[index];
-        *table_slot(&parameters, &value->variable, sizeof value->variable) = value;
-        const Value *parameter =
-            table_find(&parameters, &value->variable->parameter, sizeof value->variable->parameter);
-        if (parameter && shape_equal(&parameter->shape, &value->shape)) {
-            const Layout *layout = update_layout(strategy, parameter);
-            strategy_choice(strategy, value->node)->cuts = (NodeCuts){.ranks = layout->ranks};
-            adopt(strategy, value->node, &value->node->rule->results[0], layout, true);
         }
     }
 }
@@ -161,11 +150,10 @@ void follow_all(const Strategy *strategy) {
         const Node *node = graph->nodes.items[id];
         if (id >= assignment->step_node_count) {
             LIST_PUSH(&scratch, &expansions, node);
-        } else if (node->phase != PHASE_FORWARD && !node->results[0]->variable) {
+        } else if (!node_leads(node)) {
             LIST_PUSH(&scratch, node->leader ? &gradients : &updates, node);
         }
     }
-    place_optimizer_state(strategy, &scratch);
     follow_leaders(strategy, &gradients);
     follow_parameters(strategy, &updates);
     follow_leaders(strategy, &expansions);

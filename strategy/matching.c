@@ -119,6 +119,23 @@ const LayoutAnnotation **layouts_match(const Graph *graph, const Parallelism *pa
     return matches;
 }
 
+void recomputed_apply(Strategy *strategy, Arena *arena, Error *error) {
+    const Parallelism *parallelism = strategy->parallelism;
+    Patterns patterns = {.all = ARENA_ARRAY(arena, Pattern, parallelism->recomputed.count),
+                         .by_text = {.arena = arena}};
+    for (int index = 0; index < parallelism->recomputed.count; index++) {
+        add_pattern(&patterns, index, parallelism->recomputed.items[index], parallelism->recomputed_place);
+    }
+    for (const Group *group = strategy->groups; group->user; group++) {
+        const int by_name = find_pattern(&patterns, group->name);
+        const bool named = find_pattern(&patterns, group->user->origin->module) >= 0 || by_name >= 0;
+        for (int index = 0; named && index < group->nodes.count; index++) {
+            strategy_choice(strategy, group->nodes.items[index])->repeated = true;
+        }
+    }
+    report_unmatched(&patterns, parallelism->recomputed.count, "node or module", error);
+}
+
 void plan_mark_annotated(const Graph *graph, const Parallelism *parallelism) {
     Arena scratch = {0};
     Group *groups = graph_groups(graph, graph->nodes.count, &scratch);

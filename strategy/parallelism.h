@@ -62,10 +62,18 @@ typedef struct {
 
 enum { ZERO_UNSET = -1 };
 
+/* Which activations the backward pass computes again instead of keeping. */
+typedef enum { RECOMPUTE_UNSET, RECOMPUTE_NOTHING, RECOMPUTE_SEGMENTS, RECOMPUTE_NAMED } Recomputation;
+
 typedef struct {
     Mode mode;
     int64_t memory; /* A rank's limit in bytes, or 0 for none. */
     int zero;       /* 0 to 3, or ZERO_UNSET: which of optimizer state, gradients and weights are spread. */
+    Recomputation recomputation;
+    LIST(const char *) recomputed; /* Patterns of nodes or modules, for RECOMPUTE_NAMED. */
+    const char *recomputed_place;
+    const char *memory_place;
+    bool memory_is_given; /* And not a share of a node's. */
     LIST(ShardAnnotation) shards;
     LIST(MeshAxis) mesh; /* The last axis varies fastest with the rank. */
     const char *mesh_place;

@@ -3,7 +3,7 @@
 #define WEFT_STRATEGY_PLAN_H
 
 #include "parallel/sharded.h"
-#include "strategy/cluster.h"
+#include "strategy/estimate.h"
 #include "strategy/parallelism.h"
 
 typedef struct Strategy Strategy;
@@ -14,8 +14,10 @@ typedef struct Plan {
     Cluster cluster;
     const Strategy *strategy;
     Sharded *sharded;
+    Estimate estimate; /* This and the rest are not for a companion. */
     bool searched;
-    double optimality_gap; /* Proven, as a fraction of the plan's cost. */
+    Estimate data_parallel; /* If it was searched for: the same job in plain data parallelism. */
+    double optimality_gap;  /* Proven, as a fraction of the plan's cost. */
 } Plan;
 
 typedef struct {

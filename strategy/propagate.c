@@ -115,9 +115,8 @@ static Digits idle_digits(const Strategy *strategy) {
     return idle;
 }
 
-void propagate_batch(Strategy *strategy) {
+void propagate_batch(Strategy *strategy, bool plain) {
     Arena scratch = {0};
-    const bool plain = strategy->parallelism->mode == MODE_DATA_PARALLEL;
     const Digits idle = plain ? (Digits){0} : idle_digits(strategy);
     const Digits busy = digits_unused(&idle, strategy->assignment->ranks);
     Digits all = idle;
@@ -139,14 +138,16 @@ void propagate_batch(Strategy *strategy) {
     arena_release(&scratch);
 }
 
+void propagate_to_operands(Strategy *strategy, const Node *node, bool parameters) {
+    for (int index = 0; index < node->rule->operand_count; index++) {
+        if (node_is_free(node->operands[index]->node) || (parameters && value_lasts(node->operands[index]))) {
+            offer_to_maker(strategy, node, index);
+        }
+    }
+}
+
 void propagate_to_sources(Strategy *strategy, bool parameters) {
     for (int place = strategy->leaders.count - 1; place >= 0; place--) {
-        const Node *node = strategy->leaders.items[place];
-        for (int index = 0; index < node->rule->operand_count; index++) {
-            if (node_is_free(node->operands[index]->node) ||
-                (parameters && value_lasts(node->operands[index]))) {
-                offer_to_maker(strategy, node, index);
-            }
-        }
+        propagate_to_operands(strategy, strategy->leaders.items[place], parameters);
     }
 }

@@ -2,6 +2,8 @@
 
 #include "ops/op.h"
 
+#include <string.h>
+
 Group *graph_groups(const Graph *graph, int node_count, Arena *arena) {
     const int count = graph->user_nodes.count;
     Group *groups = ARENA_ARRAY(arena, Group, count + 1);
@@ -22,6 +24,29 @@ Group *graph_groups(const Graph *graph, int node_count, Arena *arena) {
     return groups;
 }
 
+static void link_optimizer_state(const Strategy *strategy) {
+    const Graph *graph = strategy->assignment->graph;
+    Arena scratch = {0};
+    Table values = {.arena = &scratch};
+    for (int index = 0; index < graph->variables.count; index++) {
+        Value *value = graph->variables.items[index];
+        *table_slot(&values, &value->variable, sizeof value->variable) = value;
+        strategy->updates[value->id].parameter =
+            table_find(&values, &value->variable->parameter, sizeof value->variable->parameter);
+    }
+    arena_release(&scratch);
+}
+
+void strategy_clear(Strategy *strategy, const Cluster *cluster) {
+    const Graph *graph = strategy->assignment->graph;
+    strategy->assignment->ranks = cluster->ranks;
+    strategy->assignment->node_size = cluster->ranks_per_node;
+    assignment_clear(strategy->assignment);
+    memset(strategy->reasons, 0, graph->nodes.count * sizeof *strategy->reasons);
+    memset(strategy->updates, 0, graph->values.count * sizeof *strategy->updates);
+    link_optimizer_state(strategy);
+}
+
 Strategy *strategy_create(const PlanRequest *request) {
     Graph *graph = request->graph;
     Arena *arena = graph->arena;
@@ -40,12 +65,17 @@ Strategy *strategy_create(const PlanRequest *request) {
                            .updates = ARENA_ARRAY(arena, UpdateChoice, graph->values.count)};
     for (int id = 0; id < assignment->step_node_count; id++) {
         const Node *node = graph->nodes.items[id];
-        const Variable *variable = node->results[0]->variable;
-        if (variable ? variable->role != ROLE_OPTIMIZER : node->phase == PHASE_FORWARD) {
+        if (node_leads(node)) {
             LIST_PUSH(arena, &strategy->leaders, node);
         }
     }
+    link_optimizer_state(strategy);
     return strategy;
+}
+
+bool node_leads(const Node *node) {
+    const Variable *variable = node->results[0]->variable;
+    return variable ? variable->role != ROLE_OPTIMIZER : node->phase == PHASE_FORWARD;
 }
 
 bool node_is_heavy(const Node *node) {

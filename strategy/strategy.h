@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     const Layout *update;
     const Layout *gradient;
+    const Value *parameter; /* In the entry of a piece of optimizer state: whose it is. */
 } UpdateChoice;
 
 struct Strategy {
@@ -46,9 +47,15 @@ Group *graph_groups(const Graph *graph, int node_count, Arena *arena);
 
 Strategy *strategy_create(const PlanRequest *request);
 
+/* Back to nothing cut, for this cluster. */
+void strategy_clear(Strategy *strategy, const Cluster *cluster);
+
 static inline NodeChoice *strategy_choice(const Strategy *strategy, const Node *node) {
     return &strategy->assignment->nodes[node->id];
 }
+
+/* Whether a node of the step is one of the strategy's leaders. */
+bool node_leads(const Node *node);
 
 /* Whether the node multiplies two operands that vary and sums, as contractions and convolutions do. */
 bool node_is_heavy(const Node *node);

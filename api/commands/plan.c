@@ -1,4 +1,5 @@
 /* weft_job_plan: the way to a run, stopped before anything starts. */
+#include "api/plan_file.h"
 #include "api/plan_report.h"
 #include "api/step.h"
 
@@ -50,6 +51,10 @@ static void plan(Session *session, void *context) {
         return;
     }
     json_t *report = plan_report(steps[0].plan, options.with_program ? options.rank : -1, session->error);
+    if (report && options.save && !plan_file_write(steps[0].plan, options.save, session->error)) {
+        json_decref(report);
+        return;
+    }
     if (report && !json_object_set_new(report, "model", describe_model(&steps[0].imported))) {
         planning->text = json_dumps(report, JSON_REAL_PRECISION(REPORT_DIGITS));
     }

@@ -22,6 +22,7 @@ typedef struct {
     int ranks;         /* 0 for the job's own count. */
     bool with_program; /* Whether to list the tasks of rank `rank`. */
     int rank;
+    const char *save; /* NULL, or a file to save the plan in, for a job's `parallel.plan`. */
 } WeftPlanOptions;
 
 /* Compiles and validates the job in this process, without MPI and without reading data. The report is JSON,

@@ -1,0 +1,120 @@
+#include "api/plan_file.h"
+
+#include "api/job.h"
+#include "formats/file.h"
+#include "strategy/saved.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PLAN_VERSION = 1 };
+static const char VERSION_KEY[] = "weft_plan";
+
+static json_t *flag_json(bool set) {
+    return set ? json_true() : NULL;
+}
+
+static json_t *saved_json(const SavedPlan *saved) {
+    json_t *nodes = json_object();
+    json_t *parameters = json_object();
+    for (int index = 0; index < saved->nodes.count; index++) {
+        const SavedNode *node = &saved->nodes.items[index];
+        json_t *layouts = json_object();
+        for (int place = 0; place < node->tensors.count; place++) {
+            json_object_set_new(layouts, node->tensors.items[place].tensor,
+                                json_string(node->tensors.items[place].layout));
+        }
+        json_object_set_new(
+            nodes, node->name,
+            json_pack("{so so*}", "layouts", layouts, "recompute", flag_json(node->recomputed)));
+    }
+    for (int index = 0; index < saved->parameters.count; index++) {
+        const SavedParameter *parameter = &saved->parameters.items[index];
+        json_object_set_new(parameters, parameter->kept.tensor,
+                            json_pack("{ss ss* so*}", "kept", parameter->kept.layout, "updated",
+                                      parameter->updated.layout, "regather",
+                                      flag_json(parameter->regathered)));
+    }
+    return json_pack("{si si so so}", VERSION_KEY, PLAN_VERSION, "ranks", saved->ranks, "nodes", nodes,
+                     "parameters", parameters);
+}
+
+bool plan_file_write(const Plan *plan, const char *path, Error *error) {
+    Arena scratch = {0};
+    json_t *json = saved_json(strategy_save(plan->strategy, &scratch));
+    char *text = json_dumps(json, JSON_INDENT(2));
+    const char *lines = text ? arena_format(&scratch, "%s\n", text) : NULL;
+    const bool written = lines ? file_replace(path, lines, (int64_t)strlen(lines), error)
+                               : FAIL(error, "%s: out of memory for the plan", path);
+    free(text);
+    json_decref(json);
+    arena_release(&scratch);
+    return written;
+}
+
+static bool read_saved_layout(const Entry *entry, const char *tensor, SavedLayout *layout, Error *error) {
+    *layout = (SavedLayout){.tensor = tensor, .place = entry ? entry->place : NULL};
+    return entry_text(entry, &layout->layout, error);
+}
+
+static bool read_node(Arena *arena, const Entry *entry, SavedPlan *saved, Parallelism *parallelism,
+                      Error *error) {
+    SavedNode node = {.name = entry->key, .place = entry->place};
+    const Entry *layouts = entry_find(entry, "layouts");
+    const Entry *shard = entry_find(entry, "shard");
+    bool read = entry_check_keys(entry, NAMES("layouts", "shard", "recompute"), error) &&
+                entry_expect(layouts, ENTRY_MAP, error) &&
+                entry_boolean(entry_find(entry, "recompute"), &node.recomputed, error) &&
+                (!shard || job_read_shard(arena, shard, entry->key, parallelism, error));
+    for (int index = 0; read && layouts && index < layouts->count; index++) {
+        SavedLayout layout;
+        read = read_saved_layout(layouts->items[index], layouts->items[index]->key, &layout, error);
+        LIST_PUSH(arena, &node.tensors, layout);
+    }
+    LIST_PUSH(arena, &saved->nodes, node);
+    return read;
+}
+
+static bool read_parameter(Arena *arena, const Entry *entry, SavedPlan *saved, Error *error) {
+    SavedParameter parameter = {0};
+    const bool read =
+        entry_check_keys(entry, NAMES("kept", "updated", "regather"), error) &&
+        entry_require(entry, "kept", error) &&
+        read_saved_layout(entry_find(entry, "kept"), entry->key, &parameter.kept, error) &&
+        read_saved_layout(entry_find(entry, "updated"), entry->key, &parameter.updated, error) &&
+        entry_boolean(entry_find(entry, "regather"), &parameter.regathered, error);
+    LIST_PUSH(arena, &saved->parameters, parameter);
+    return read;
+}
+
+static bool check_version(const Entry *root, const char *path, Error *error) {
+    int64_t version = 0;
+    if (!entry_is_integer(entry_find(root, VERSION_KEY), &version)) {
+        return REFUSE(error, "%s: this is not a saved plan; make one with `weft plan JOB --save FILE`", path);
+    }
+    return version == PLAN_VERSION ||
+           entry_refuse(entry_find(root, VERSION_KEY), error,
+                        "this Weft reads plans of version %d only; a newer one wrote this", PLAN_VERSION);
+}
+
+bool plan_file_read(Arena *arena, const char *path, Parallelism *parallelism, Error *error) {
+    const Entry *root = document_read(arena, path, error);
+    const Entry *nodes = entry_find(root, "nodes");
+    const Entry *parameters = entry_find(root, "parameters");
+    int64_t ranks = 0;
+    bool read = root && check_version(root, path, error) &&
+                entry_check_keys(root, NAMES(VERSION_KEY, "ranks", "nodes", "parameters"), error) &&
+                entry_require(root, "ranks", error) &&
+                entry_integer(entry_find(root, "ranks"), 1, MAX_RANKS, &ranks, error) &&
+                entry_expect(nodes, ENTRY_MAP, error) && entry_expect(parameters, ENTRY_MAP, error);
+    SavedPlan *saved = arena_copy(arena, &(SavedPlan){.place = path, .ranks = (int)ranks}, sizeof *saved);
+    for (int index = 0; read && nodes && index < nodes->count; index++) {
+        read = read_node(arena, nodes->items[index], saved, parallelism, error);
+    }
+    for (int index = 0; read && parameters && index < parameters->count; index++) {
+        read = read_parameter(arena, parameters->items[index], saved, error);
+    }
+    parallelism->saved = saved;
+    return read;
+}
