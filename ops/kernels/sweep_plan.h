@@ -6,19 +6,19 @@
 #include "ops/kernels/sweep.h"
 
 enum {
-    TILE_ELEMENTS =
-        1024, /* Several fit L1, and the work of finding one is small beside that of computing it. */
-    WIDEST_CHUNK = 128, /* In elements, on any instruction set. */
-    TRAY_ELEMENTS =
-        TILE_ELEMENTS + WIDEST_CHUNK + 16, /* What is over spreads trays across the cache's sets. */
+    /* Several tiles fit L1, and the work of finding one is small beside that of computing it. */
+    TILE_ELEMENTS = 1024,
+    /* Has room for a vector too many, and spreads the trays across the cache's sets. */
+    TRAY_ELEMENTS = TILE_ELEMENTS + 144,
+    MAX_STAGES = 2 * MAX_SWEEP_STEPS + 1,
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
     NOT_HELD = MAX_MAP_OPERANDS,
 };
 
-/* Where a value's tile is. Its chunk from element i starts at data[i & mask], so that a mask of 0 serves a
+/* Where a value's tile is. Its chunk from byte i starts at data[i & mask], so that a mask of 0 serves a
  * number that repeats, and an intermediate that only its own chunk needs. */
 typedef struct {
-    float *data;
+    char *data;
     int64_t mask;
 } TileValue;
 
@@ -30,6 +30,12 @@ typedef struct {
     int operands[MAX_MAP_OPERANDS];
 } Stage;
 
+/* A stage with the places of its operands in the tile at hand. */
+typedef struct {
+    StageCode *code;
+    TileValue operands[MAX_MAP_OPERANDS];
+} BoundStage;
+
 typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t columns);
 
 typedef struct {
@@ -38,8 +44,8 @@ typedef struct {
     StageCode *maps[MAP_COUNT][NOT_HELD + 1];
     StageCode *store; /* Of what is in registers, to operand 0. */
     StageCode *stop;
-    /* Takes each chunk from `start` up to `end` through the stages. */
-    void (*run)(const Stage *stages, const TileValue *values, int64_t start, int64_t end);
+    /* Takes each chunk from element `start` up to `end` through the stages. */
+    void (*run)(const BoundStage *stages, int64_t start, int64_t end);
 } SweepStages;
 
 DECLARE_VARIANTS(SweepStages, sweep_stages);

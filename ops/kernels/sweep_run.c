@@ -23,7 +23,8 @@ typedef struct {
     int64_t columns;
     char *tiles[MAX_SWEEP_TENSORS];
     const char *loaded[MAX_SWEEP_TENSORS]; /* The whole tile that an input's tray still holds, if any. */
-    TileValue values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    float *values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    BoundStage stages[MAX_STAGES];
 } Share;
 
 static float *share_tray(const Share *share, int index) {
@@ -58,7 +59,7 @@ static void load_input(Share *share, int index) {
     const Sweep *sweep = share->sweep;
     const Port *port = &sweep->ports[index];
     if (port->adjacent) {
-        share->values[index].data = (float *)share->tiles[index];
+        share->values[index] = (float *)share->tiles[index];
         return;
     }
     bool whole = port->uniform || (share->rows == sweep->tile_rows && share->columns == sweep->tile_columns);
@@ -119,7 +120,7 @@ static void reduce_tile(const Share *share, int index) {
     const Sweep *sweep = share->sweep;
     const Port *port = &sweep->ports[index];
     Reduction reduction = port->output.reduction;
-    const float *terms = share->values[port->output.value].data;
+    const float *terms = share->values[port->output.value];
     float *partial = share_tray(share, sweep->value_count);
     const int64_t *strides = share->tile_strides[index];
     int64_t rows = strides[0] ? share->rows : 1;
@@ -144,44 +145,60 @@ static void reduce_tile(const Share *share, int index) {
     }
 }
 
+static void bind_stages(Share *share, float *const *places) {
+    for (int index = 0; index < share->sweep->stage_count; index++) {
+        const int *operands = share->sweep->stages[index].operands;
+        TileValue *bound = share->stages[index].operands;
+        bound[0].data = (char *)places[operands[0]];
+        bound[1].data = (char *)places[operands[1]];
+        bound[2].data = (char *)places[operands[2]];
+    }
+}
+
 /* The part of a tile after its last whole chunk goes through trays, where a chunk may reach past the end. */
-static void run_remainder(const Share *share, int64_t start, int64_t count) {
+static void run_remainder(Share *share, int64_t start, int64_t count) {
     const Sweep *sweep = share->sweep;
-    TileValue values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    float *trays[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
     size_t bytes = (size_t)(count - start) * sizeof(float);
     for (int index = 0; index < sweep->value_count; index++) {
-        values[index] = (TileValue){share_tray(share, index), share->values[index].mask};
+        trays[index] = share_tray(share, index);
         if (index < sweep->input_count && sweep->ports[index].adjacent) {
-            values[index].mask = 0;
-            memcpy(values[index].data, share->values[index].data + start, bytes);
+            memcpy(trays[index] + start, share->values[index] + start, bytes);
         }
     }
-    sweep->code->run(sweep->stages, values, start, count);
+    bind_stages(share, trays);
+    sweep->code->run(share->stages, start, count);
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
         int value = sweep->ports[index].output.value;
         if (share->in_place[index]) {
-            memcpy(share->values[value].data + start, values[value].data + start, bytes);
+            memcpy(share->values[value] + start, trays[value] + start, bytes);
         }
+    }
+}
+
+static void run_stages(Share *share) {
+    int64_t count = share->rows * share->columns;
+    int64_t whole_chunks = count & -share->sweep->code->chunk;
+    if (whole_chunks) {
+        bind_stages(share, share->values);
+        share->sweep->code->run(share->stages, 0, whole_chunks);
+    }
+    if (whole_chunks < count) {
+        run_remainder(share, whole_chunks, count);
     }
 }
 
 static void run_tile(Share *share) {
     const Sweep *sweep = share->sweep;
-    int64_t count = share->rows * share->columns;
-    int64_t whole_chunks = count & -sweep->code->chunk;
-    TileValue *values = share->values;
     for (int index = 0; index < sweep->port_count; index++) {
         if (index < sweep->input_count) {
             load_input(share, index);
         } else if (share->in_place[index]) {
-            values[sweep->ports[index].output.value].data = (float *)share->tiles[index];
+            share->values[sweep->ports[index].output.value] = (float *)share->tiles[index];
         }
     }
     if (sweep->stage_count) {
-        sweep->code->run(sweep->stages, values, 0, whole_chunks);
-        if (whole_chunks < count) {
-            run_remainder(share, whole_chunks, count);
-        }
+        run_stages(share);
     }
     /* Reductions go first: one may read an input that a store then overwrites. */
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
@@ -192,7 +209,7 @@ static void run_tile(Share *share) {
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
         const SweepOutput *output = &sweep->ports[index].output;
         if (!output->reduces && !share->in_place[index]) {
-            store_tile(share, index, values[output->value].data, share->rows, share->columns);
+            store_tile(share, index, share->values[output->value], share->rows, share->columns);
         }
     }
 }
@@ -275,6 +292,22 @@ static bool overwrites_later_read(const Sweep *sweep, const SweepCall *call, int
     return false;
 }
 
+static void start_stages(Share *share) {
+    const Sweep *sweep = share->sweep;
+    bool whole_tile[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS] = {0};
+    for (int index = 0; index < sweep->port_count; index++) {
+        const Port *port = &sweep->ports[index];
+        whole_tile[index < sweep->input_count ? index : port->output.value] = !port->uniform;
+    }
+    for (int index = 0; index <= sweep->stage_count; index++) {
+        BoundStage *bound = &share->stages[index];
+        bound->code = sweep->stages[index].code;
+        for (int operand = 0; operand < MAX_MAP_OPERANDS; operand++) {
+            bound->operands[operand].mask = whole_tile[sweep->stages[index].operands[operand]] ? -1 : 0;
+        }
+    }
+}
+
 static void share_start(Share *share, const Sweep *sweep, const SweepCall *call, int thread) {
     share->sweep = sweep;
     share->space = sweep->space;
@@ -285,13 +318,12 @@ static void share_start(Share *share, const Sweep *sweep, const SweepCall *call,
         bind_port(share, call, index, thread);
     }
     for (int index = 0; index < sweep->value_count; index++) {
-        bool whole_tile = index < sweep->input_count && !sweep->ports[index].uniform;
-        share->values[index] = (TileValue){share_tray(share, index), whole_tile ? -1 : 0};
+        share->values[index] = share_tray(share, index);
     }
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
-        share->values[sweep->ports[index].output.value].mask = -1;
         share->in_place[index] = sweep->ports[index].store >= 0 && !overwrites_later_read(sweep, call, index);
     }
+    start_stages(share);
 }
 
 /* How a call's tiles are shared out: along one loop, in equal runs. */

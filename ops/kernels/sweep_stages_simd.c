@@ -6,15 +6,15 @@
 
 #include <math.h>
 
-enum { CHUNK_VECTORS = 8 };
+enum { CHUNK_VECTORS = 8, CHUNK_BYTES = CHUNK_VECTORS * sizeof(Vector) };
 
 #define STAGE(name)                                                                                  \
-    void name(const Stage *stage, const TileValue *values, int64_t at, Vector a, Vector b, Vector c, \
-              Vector d, Vector e, Vector f, Vector g, Vector h)
+    void name(const BoundStage *stage, int64_t at, Vector a, Vector b, Vector c, Vector d, Vector e, \
+              Vector f, Vector g, Vector h)
 
 typedef STAGE(StageFunction);
 
-#define CALL_NEXT(...) ((StageFunction *)stage[1].code)(stage + 1, values, at, __VA_ARGS__)
+#define CALL_NEXT(...) ((StageFunction *)stage[1].code)(stage + 1, at, __VA_ARGS__)
 
 typedef Vector Formula(Vector x, Vector y, Vector z);
 
@@ -24,9 +24,8 @@ typedef struct {
     const float *operands[MAX_MAP_OPERANDS];
 } Application;
 
-ALWAYS_INLINE float *operand_chunk(const Stage *stage, const TileValue *values, int64_t at, int operand) {
-    const TileValue *value = &values[stage->operands[operand]];
-    return value->data + (at & value->mask);
+ALWAYS_INLINE float *operand_chunk(const BoundStage *stage, int64_t at, int operand) {
+    return (float *)(stage->operands[operand].data + (at & stage->operands[operand].mask));
 }
 
 ALWAYS_INLINE Vector operand_vector(Application application, int operand, int number, Vector held) {
@@ -45,18 +44,18 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
     return x;
 }
 
-#define DEFINE_STAGE(name, formula, held)                                                                    \
-    static inline STAGE(name) {                                                                              \
-        const Application with = {(held),                                                                    \
-                                  {operand_chunk(stage, values, at, 0), operand_chunk(stage, values, at, 1), \
-                                   operand_chunk(stage, values, at, 2)}};                                    \
-        CALL_NEXT(apply(formula, with, 0, a), apply(formula, with, 1, b), apply(formula, with, 2, c),        \
-                  apply(formula, with, 3, d), apply(formula, with, 4, e), apply(formula, with, 5, f),        \
-                  apply(formula, with, 6, g), apply(formula, with, 7, h));                                   \
+#define DEFINE_STAGE(name, formula, held)                                                             \
+    static inline STAGE(name) {                                                                       \
+        const Application with = {                                                                    \
+            (held),                                                                                   \
+            {operand_chunk(stage, at, 0), operand_chunk(stage, at, 1), operand_chunk(stage, at, 2)}}; \
+        CALL_NEXT(apply(formula, with, 0, a), apply(formula, with, 1, b), apply(formula, with, 2, c), \
+                  apply(formula, with, 3, d), apply(formula, with, 4, e), apply(formula, with, 5, f), \
+                  apply(formula, with, 6, g), apply(formula, with, 7, h));                            \
     }
 
-// NOLINTBEGIN(readability-function-size,misc-redundant-expression): the arguments are the registers, and x !=
-// x finds NaN.
+/* A stage has as many arguments as registers, and x != x finds NaN. */
+// NOLINTBEGIN(readability-function-size,misc-redundant-expression)
 #define BY_LANE by_lane(map, x, y, z)
 #define MAP(id, name, operand_count, traits, real, integer, vector)   \
     ALWAYS_INLINE Vector formula_##id(Vector x, Vector y, Vector z) { \
@@ -72,7 +71,7 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
 #undef MAP
 
 static STAGE(store) {
-    float *to = operand_chunk(stage, values, at, 0);
+    float *to = operand_chunk(stage, at, 0);
     const Vector chunk[CHUNK_VECTORS] = {a, b, c, d, e, f, g, h};
 #pragma GCC unroll 8
     for (int number = 0; number < CHUNK_VECTORS; number++) {
@@ -82,15 +81,14 @@ static STAGE(store) {
 }
 
 static STAGE(stop) {
-    (void)stage, (void)values, (void)at, (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g,
-        (void)h;
+    (void)stage, (void)at, (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)h;
 }
 // NOLINTEND(readability-function-size,misc-redundant-expression)
 
-static void run(const Stage *stages, const TileValue *values, int64_t start, int64_t end) {
+static void run(const BoundStage *first, int64_t start, int64_t end) {
     const Vector zero = {0};
-    for (int64_t at = start; at < end; at += CHUNK_VECTORS * LANES) {
-        ((StageFunction *)stages->code)(stages, values, at, zero, zero, zero, zero, zero, zero, zero, zero);
+    for (int64_t at = start * (int64_t)sizeof(float); at < end * (int64_t)sizeof(float); at += CHUNK_BYTES) {
+        ((StageFunction *)first->code)(first, at, zero, zero, zero, zero, zero, zero, zero, zero);
     }
 }
 

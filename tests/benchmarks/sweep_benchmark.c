@@ -9,18 +9,22 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { COPIES = 7 };
-static const double SECONDS = 0.1; /* For each case. */
+enum { COPIES = 3 };
+static const double SECONDS = 0.025; /* For each case. */
 
 static Value *operand(Graph *graph, Shape shape) {
-    Dice dice = {graph->variables.count};
-    return given_parameter(graph, random_tensor(&dice, DTYPE_F32, shape));
+    Variable variable = {.name = arena_format(test_arena, "operand%d", graph->variables.count),
+                         .role = ROLE_PARAMETER,
+                         .trainable = true,
+                         .initial = {.kind = INITIAL_UNIFORM, .first = -2, .second = 2}};
+    return build_variable(graph, &variable, DTYPE_F32, shape);
 }
 
 static void report(const char *name, Graph *graph, const Value *largest) {
     OneRank run = one_rank_executor(graph, 1);
-    const Tensor *source = &largest->variable->initial.stored;
+    const Tensor *source = &store_find(run.store, largest->variable->name)->tensor;
     Tensor target = zero_tensor(DTYPE_F32, source->shape);
+    CHECK(executor_run(run.executor, test_error));
     double fastest = INFINITY;
     double fastest_copy = INFINITY;
     for (double end = omp_get_wtime() + SECONDS; omp_get_wtime() < end;) {
@@ -60,6 +64,7 @@ static void report_adamw(int64_t count) {
 }
 
 TEST(sweep_benchmark, optimizer) {
+    report_adamw(1 << 13);
     report_adamw(1 << 18);
     report_adamw(1 << 23);
 }
