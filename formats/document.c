@@ -57,6 +57,9 @@ static bool next_event(Reader *reader) {
     const char *context = parser->context ? arena_format(reader->arena, ", %s from line %zu", parser->context,
                                                          parser->context_mark.line + 1)
                                           : "";
+    if (parser->problem && strstr(parser->problem, "cannot start any token")) {
+        context = "; indent with spaces, not tabs, and quote text that starts with @, % or `";
+    }
     return REFUSE(reader->error, "%s: invalid YAML: %s%s", place_of_line(reader, parser->problem_mark.line),
                   parser->problem ? parser->problem : "out of memory", context);
 }

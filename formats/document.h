@@ -58,7 +58,7 @@ bool entry_boolean(const Entry *entry, bool *truth, Error *error);
 bool entry_integer(const Entry *entry, int64_t low, int64_t high, int64_t *integer, Error *error);
 bool entry_real(const Entry *entry, double *real, Error *error); /* .inf and .nan too. */
 bool entry_real_between(const Entry *entry, double low, double high, double *real, Error *error);
-bool entry_choice(const Entry *entry, const char *const *names, int *choice, Error *error);
+bool entry_choice(const Entry *entry, const char *const *names, int *choice, Error *error); /* In any case. */
 bool entry_bytes(const Entry *entry, int64_t *bytes, Error *error);              /* 4096, 1.5GB or 8GiB */
 bool entry_shape(const Entry *entry, int64_t least, Shape *shape, Error *error); /* A valid one. */
 

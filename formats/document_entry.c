@@ -101,9 +101,10 @@ const char *nearest_name(const char *word, const char *const *names) {
     return nearest;
 }
 
-static int name_index(const char *word, const char *const *names) {
+static int name_index(const char *word, const char *const *names,
+                      int (*compare)(const char *, const char *)) {
     for (int i = 0; names[i]; i++) {
-        if (!strcmp(word, names[i])) {
+        if (!compare(word, names[i])) {
             return i;
         }
     }
@@ -132,7 +133,7 @@ bool entry_check_keys(const Entry *map, const char *const *known, Error *error) 
         return false;
     }
     for (int i = 0; map && i < map->count; i++) {
-        if (name_index(map->items[i]->key, known) < 0) {
+        if (name_index(map->items[i]->key, known, strcmp) < 0) {
             Entry at_key = *map;
             at_key.place = map->items[i]->place;
             return refuse_name(&at_key, "key", map->items[i]->key, known, error);
@@ -249,10 +250,12 @@ bool entry_choice(const Entry *entry, const char *const *names, int *choice, Err
     if (!entry || !entry_text(entry, &word, error)) {
         return !entry;
     }
-    if (name_index(word, names) < 0) {
+    int index = name_index(word, names, strcmp);
+    index = index < 0 ? name_index(word, names, strcasecmp) : index;
+    if (index < 0) {
         return refuse_name(entry, "value", word, names, error);
     }
-    *choice = name_index(word, names);
+    *choice = index;
     return true;
 }
 

@@ -4,10 +4,22 @@
 #include "runtime/results.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { DEFAULT_BATCH = 64 }; /* Enough for matrix products to run near their peak. */
 
-/* The first input has the samples, and so has any other whose first dimension the model declares alike. */
+/* Exporters often give one batch dimension several symbols, so with those the data decides. */
+static bool shares_batch(const Session *session, const ModelInput *input, const ModelInput *leader) {
+    if (!input->shape.rank || input->shape.dims[0] != leader->shape.dims[0]) {
+        return false;
+    }
+    bool named_apart =
+        input->symbols[0] && leader->symbols[0] && strcmp(input->symbols[0], leader->symbols[0]) != 0;
+    return !named_apart || safetensors_find(session->given, input->name)->shape.dims[0] ==
+                               safetensors_find(session->given, leader->name)->shape.dims[0];
+}
+
+/* The first input has the samples, and so has any other that shares its batch. The rest are given whole. */
 static bool open_samples(Session *session, Step *step) {
     const ModelInput *leader = NULL;
     for (int i = 0; i < model_input_count(session->model); i++) {
@@ -17,7 +29,7 @@ static bool open_samples(Session *session, Step *step) {
             return false;
         }
         leader = !leader && input->shape.rank ? input : leader;
-        if (leader && input->shape.rank && input->shape.dims[0] == leader->shape.dims[0]) {
+        if (leader && shares_batch(session, input, leader)) {
             Samples *samples = samples_of_tensor(session->arena, input->name, tensor, session->error);
             if (!samples) {
                 return false;

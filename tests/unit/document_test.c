@@ -51,6 +51,7 @@ TEST(document, refuses_bad_syntax) {
     static const char *const cases[][2] = {
         {"a: 1\nb: 2\na: 3\n", "job.yaml:3: the key 'a' is repeated; it is also at job.yaml:1"},
         {"a: [1, 2\nb: 3\n", "job.yaml:2: invalid YAML"},
+        {"a:\n\tb: 1\n", "not tabs"},
         {"a: *weight\n", "quote text that starts with *"},
         {"a: &self [*self]\n", "no anchor &self"},
         {"a: 1\n---\nb: 2\n", "job.yaml:2: a second document"},

@@ -11,7 +11,7 @@ static Job *read_job(const char *text, const char *assignment) {
 }
 
 TEST(job, has_defaults) {
-    const Job *job = read_job("optimizer: {kind: adamw}", NULL);
+    const Job *job = read_job("optimizer: {kind: AdamW}", NULL);
     REQUIRE(job);
     CHECK(!strcmp(job->model_path, "jobs/m.onnx") && !strcmp(job->training.output, "jobs/runs/mine"));
     CHECK(job->training.shuffle && job->training.seed == 0 && job->ranks == 1);
