@@ -1,5 +1,7 @@
 #include "ops/primitives/convolution.h"
 
+#include "ops/kernels/convolution/fast.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -187,9 +189,18 @@ static void reference(const Call *call) {
 }
 
 static const Op OPS[PART_COUNT] = {
-    [PART_INPUT] = {.name = "transposed_convolution", .gradient = gradient, .reference = reference},
-    [PART_WEIGHTS] = {.name = "convolution_weights", .gradient = gradient, .reference = reference},
-    [PART_OUTPUT] = {.name = "convolution", .gradient = gradient, .reference = reference},
+    [PART_INPUT] = {.name = "transposed_convolution",
+                    .gradient = gradient,
+                    .reference = reference,
+                    .fast = &fast_convolution},
+    [PART_WEIGHTS] = {.name = "convolution_weights",
+                      .gradient = gradient,
+                      .reference = reference,
+                      .fast = &fast_convolution},
+    [PART_OUTPUT] = {.name = "convolution",
+                     .gradient = gradient,
+                     .reference = reference,
+                     .fast = &fast_convolution},
 };
 
 /* Makes two axes, [groups, size], of one. */

@@ -1,5 +1,7 @@
 #include "ops/primitives/pool.h"
 
+#include "ops/kernels/pool.h"
+
 #include <math.h>
 
 enum { FIRST_SPATIAL = 2 };
@@ -126,9 +128,9 @@ static void reference(const Call *call) {
 }
 
 static const Op OPS[POOL_PASS_COUNT] = {
-    [POOL_MAXIMUM] = {.name = "max_pool", .gradient = gradient, .reference = reference},
-    [POOL_PLACE] = {.name = "pool_place", .gradient = gradient, .reference = reference},
-    [POOL_PICK] = {.name = "pool_pick", .gradient = gradient, .reference = reference},
+    [POOL_MAXIMUM] = {.name = "max_pool", .gradient = gradient, .reference = reference, .fast = &fast_pool},
+    [POOL_PLACE] = {.name = "pool_place", .gradient = gradient, .reference = reference, .fast = &fast_pool},
+    [POOL_PICK] = {.name = "pool_pick", .gradient = gradient, .reference = reference, .fast = &fast_pool},
 };
 
 static bool make_geometry(Graph *graph, const Value *x, const int64_t *taps, const Sliding *sliding,

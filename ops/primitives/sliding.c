@@ -120,6 +120,15 @@ Tensor with_unit_axis(const Tensor *tensor, int axis) {
     return view;
 }
 
+Tensor with_axes_exchanged(const Tensor *tensor, int first, int second) {
+    Tensor view = *tensor;
+    view.shape.dims[first] = tensor->shape.dims[second];
+    view.shape.dims[second] = tensor->shape.dims[first];
+    view.strides[first] = tensor->strides[second];
+    view.strides[second] = tensor->strides[first];
+    return view;
+}
+
 Tensor geometry_widen(const Geometry *geometry, const Tensor *tensor) {
     Tensor view = *tensor;
     for (int64_t count = geometry->spatial; count < MAX_SPATIAL; count++) {

@@ -67,6 +67,8 @@ Tensor geometry_widen(const Geometry *geometry, const Tensor *tensor);
 /* A view with one more axis, of extent 1. */
 Tensor with_unit_axis(const Tensor *tensor, int axis);
 
+Tensor with_axes_exchanged(const Tensor *tensor, int first, int second);
+
 Shape geometry_taps(const Geometry *geometry);
 Shape geometry_outputs(const Geometry *geometry);
 

@@ -1,0 +1,32 @@
+/* Loading and storing vectors that are strided or incomplete. For *_simd.c files. */
+#ifndef WEFT_OPS_KERNELS_CONVOLUTION_LANES_H
+#define WEFT_OPS_KERNELS_CONVOLUTION_LANES_H
+
+#include "core/integer.h"
+#include "ops/kernels/vector.h"
+
+/* A vector of which only `count` lanes exist, `stride` apart. The others load as zeros. */
+ALWAYS_INLINE Vector load_lanes(const float *from, int64_t stride, int64_t count) {
+    if (stride == 1 && count >= LANES) {
+        return vector_load(from);
+    }
+    float lanes[LANES] = {0};
+    for (int64_t lane = 0; lane < smaller(count, LANES); lane++) {
+        memcpy(&lanes[lane], from + lane * stride, sizeof(float));
+    }
+    return vector_load(lanes);
+}
+
+ALWAYS_INLINE void store_lanes(float *to, int64_t stride, int64_t count, Vector x) {
+    if (stride == 1 && count >= LANES) {
+        vector_store(to, x);
+        return;
+    }
+    float lanes[LANES];
+    vector_store(lanes, x);
+    for (int64_t lane = 0; lane < smaller(count, LANES); lane++) {
+        memcpy(to + lane * stride, &lanes[lane], sizeof(float));
+    }
+}
+
+#endif

@@ -1,0 +1,190 @@
+/* Winograd's method over height and width, with vectors along the channels. A batch of tiles is transformed,
+ * multiplied point by point, and transformed back while it is still cached. Taps in depth count as further
+ * channels. */
+#include "ops/kernels/convolution/winograd.h"
+
+#include <math.h>
+
+enum {
+    BATCH_FLOATS = 40 << 10, /* Transformed tiles, which share L2 with the weights. */
+    FEWEST_TILES = 36,       /* In a batch: enough to repay fetching the weights, or their sums, from L3. */
+    MOST_TILES = 96,
+};
+
+/* Rows of `right` and `result` are cut into panels, which start a panel stride apart. */
+typedef struct {
+    Matrix left;
+    Matrix right;
+    Matrix result;
+    int64_t right_panel_stride;
+    int64_t result_panel_stride;
+    int64_t rows;
+    int64_t vectors;
+    int64_t depth;
+    bool accumulate;
+} Product;
+
+ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t panel, int vectors, int rows) {
+    Tile tile = {0};
+    Matrix right = matrix_from(product->right, 0, panel * product->right_panel_stride);
+    tile_multiply(&tile, rows, vectors, matrix_from(product->left, row, 0), right, product->depth);
+    tile_store(&tile, rows, vectors, matrix_from(product->result, row, panel * product->result_panel_stride),
+               product->accumulate);
+}
+
+/* The last tiles share their rows evenly, since a very low one cannot hide the latency of its sums. */
+ALWAYS_INLINE void multiply_panel(const Product *product, int64_t panel, int vectors) {
+    for (int64_t row = 0; row < product->rows;) {
+        int64_t left = product->rows - row;
+        int64_t rows = left > 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left;
+        WITH_CONSTANT_ROWS(rows, multiply_tile, product, row, panel, vectors);
+        row += rows;
+    }
+}
+
+ALWAYS_INLINE void multiply(const Product *product) {
+    for (int64_t panel = 0; panel * TILE_VECTORS < product->vectors; panel++) {
+        if (product->vectors - panel * TILE_VECTORS > TILE_VECTORS / 2) {
+            multiply_panel(product, panel, TILE_VECTORS);
+        } else {
+            multiply_panel(product, panel, TILE_VECTORS / 2);
+        }
+    }
+}
+
+static __attribute__((noinline)) void multiply_for_outputs(const Winograd *plan, int64_t tiles) {
+    for (int point = 0; point < plan->points * plan->points; point++) {
+        multiply(&(Product){.left = {at_point(&plan->inputs, point), plan->inputs.stride, 1},
+                            .right = {at_point(&plan->weights, point), TILE_COLUMNS, 1},
+                            .result = {at_point(&plan->outputs, point), plan->outputs.stride, 1},
+                            .right_panel_stride = plan->weights.stride,
+                            .result_panel_stride = TILE_COLUMNS,
+                            .rows = tiles,
+                            .vectors = plan->filter_vectors,
+                            .depth = plan->depth});
+    }
+}
+
+static __attribute__((noinline)) void multiply_for_weights(const Winograd *plan, int64_t tiles,
+                                                           bool accumulate) {
+    for (int point = 0; point < plan->points * plan->points; point++) {
+        multiply(&(Product){.left = {at_point(&plan->inputs, point), 1, plan->inputs.stride},
+                            .right = {at_point(&plan->outputs, point), plan->outputs.stride, 1},
+                            .result = {at_point(&plan->weights, point), TILE_COLUMNS, 1},
+                            .right_panel_stride = TILE_COLUMNS,
+                            .result_panel_stride = plan->weights.stride,
+                            .rows = plan->depth,
+                            .vectors = plan->filter_vectors,
+                            .depth = tiles,
+                            .accumulate = accumulate});
+    }
+}
+
+static int64_t tile_count(const Convolution *problem, int64_t side) {
+    return loop_extent(problem, LOOP_SAMPLES) * loop_extent(problem, LOOP_DEPTH) *
+           ceil_divide(loop_extent(problem, LOOP_HEIGHT), side) *
+           ceil_divide(loop_extent(problem, LOOP_WIDTH), side);
+}
+
+static double transform_cycles(const Tensor *tensor, int points) {
+    const double for_a_vector = 3; /* At one point. */
+    int64_t channels = tensor->shape.dims[CHANNEL_AXIS];
+    double gathering = channels_adjoin(tensor) && channels % LANES == 0
+                           ? 0
+                           : 10 + (double)channels * copy_cycles(channels_adjoin(tensor) && channels > LANES);
+    return points * points * (for_a_vector * (double)ceil_divide(channels, LANES) + gathering + 2);
+}
+
+static double cycles_with(const Convolution *problem, int points) {
+    const Slide *slides = problem->geometry.slides;
+    int64_t taps = slides[WIDTH].taps;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        if (slides[axis].taps != taps || slides[axis].stride != 1 || slides[axis].dilation != 1) {
+            return INFINITY;
+        }
+    }
+    if ((taps != 3 && taps != 5) || taps >= points) {
+        return INFINITY;
+    }
+    const double for_a_weight_vector =
+        10; /* At one point: it is gathered, transformed and stored far away. */
+    double layers = (double)slides[DEPTH].taps;
+    double vectors = points * points * layers * (double)loop_extent(problem, LOOP_CHANNELS) *
+                     (double)ceil_divide(loop_extent(problem, LOOP_FILTERS), LANES);
+    double for_a_tile = 0.6 * vectors + layers * transform_cycles(&problem->input, points) +
+                        transform_cycles(&problem->output, points);
+    return (double)tile_count(problem, points - taps + 1) * for_a_tile + for_a_weight_vector * vectors;
+}
+
+static double cycles(const Convolution *problem) {
+    return fmin(cycles_with(problem, SMALL_POINTS), cycles_with(problem, LARGE_POINTS));
+}
+
+static int64_t row_stride_for(int64_t floats) {
+    return floats % (4 * LINE_FLOATS) == 0 ? unaliased(floats) : floats;
+}
+
+static Winograd make_plan(const Convolution *problem, Scratch *scratch) {
+    bool small = cycles_with(problem, SMALL_POINTS) < cycles_with(problem, LARGE_POINTS);
+    int64_t channels = loop_extent(problem, LOOP_CHANNELS);
+    int64_t filters = loop_extent(problem, LOOP_FILTERS);
+    Winograd plan = {.problem = problem,
+                     .points = small ? SMALL_POINTS : LARGE_POINTS,
+                     .layer_stride = round_up(channels, LANES),
+                     .filter_vectors = ceil_divide(filters, LANES)};
+    int64_t area = plan.points * plan.points;
+    int64_t layers = problem->geometry.slides[DEPTH].taps;
+    plan.side = plan.points + 1 - (int)problem->geometry.slides[WIDTH].taps;
+    plan.depth = (layers - 1) * plan.layer_stride + channels;
+    plan.inputs.stride = row_stride_for(layers * plan.layer_stride);
+    plan.outputs.stride = row_stride_for(round_up(filters, TILE_COLUMNS));
+    int64_t widest = larger(plan.inputs.stride, plan.outputs.stride);
+    int64_t most = clamp(BATCH_FLOATS / (area * widest), FEWEST_TILES, MOST_TILES);
+    plan.batch = round_up(even_part(tile_count(problem, plan.side), most), TILE_ROWS);
+    plan.weights.stride = plan.depth * TILE_COLUMNS;
+    plan.weights.point_stride = unaliased(plan.weights.stride * ceil_divide(filters, TILE_COLUMNS));
+    plan.weights.data = SCRATCH_ARRAY(scratch, float, area *plan.weights.point_stride);
+    /* Each point's products overwrite the inputs of the point before, which are still in L1. */
+    bool overlaid = problem->wanted == PART_OUTPUT;
+    plan.outputs.point_stride = unaliased(plan.batch * (overlaid ? widest : plan.outputs.stride));
+    plan.inputs.point_stride = unaliased(plan.batch * (overlaid ? widest : plan.inputs.stride));
+    plan.outputs.data = SCRATCH_ARRAY(scratch, float, (overlaid ? 1 : area) * plan.outputs.point_stride);
+    plan.inputs.data = SCRATCH_ARRAY(scratch, float, area *plan.inputs.point_stride);
+    plan.pixel_stride = round_up(larger(channels, filters), LANES);
+    plan.zeros = SCRATCH_ARRAY(scratch, float, plan.pixel_stride);
+    plan.pixels = SCRATCH_ARRAY(scratch, float, area *plan.pixel_stride);
+    return plan;
+}
+
+static void run(const Convolution *problem, Scratch *scratch) {
+    const Winograd plan = make_plan(problem, scratch);
+    if (!scratch->memory) {
+        return;
+    }
+    int64_t area = plan.points * plan.points;
+    memset(plan.zeros, 0, plan.pixel_stride * sizeof(float));
+    if (plan.filter_vectors % TILE_VECTORS != 0) { /* The products may read lanes that nothing writes. */
+        const Transformed *right = problem->wanted == PART_OUTPUT ? &plan.weights : &plan.outputs;
+        memset(right->data, 0, area * right->point_stride * sizeof(float));
+    }
+    if (problem->wanted == PART_OUTPUT) {
+        VARIANT(winograd_weights)(&plan);
+    }
+    int64_t total = tile_count(problem, plan.side);
+    for (int64_t first = 0; first < total; first += plan.batch) {
+        int64_t tiles = smaller(plan.batch, total - first);
+        VARIANT(winograd_tiles)(&plan, PART_INPUT, first, tiles);
+        if (problem->wanted == PART_OUTPUT) {
+            multiply_for_outputs(&plan, tiles);
+        }
+        VARIANT(winograd_tiles)(&plan, PART_OUTPUT, first, tiles);
+        if (problem->wanted == PART_WEIGHTS) {
+            multiply_for_weights(&plan, tiles, first > 0);
+        }
+    }
+    if (problem->wanted == PART_WEIGHTS) {
+        VARIANT(winograd_weights)(&plan);
+    }
+}
+
+const Method VARIANT(winograd_method) = {.cycles = cycles, .run = run};

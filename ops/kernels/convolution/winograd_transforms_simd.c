@@ -1,0 +1,259 @@
+/* Taking tiles and weights to Winograd's points and back. */
+#include "ops/kernels/convolution/transforms.h"
+#include "ops/kernels/convolution/winograd.h"
+
+enum { MOST_PIXELS = LARGE_POINTS * LARGE_POINTS };
+
+typedef enum { STEP_INPUTS, STEP_EVALUATE, STEP_COLLECT } Step;
+
+/* A square of pixels, each with its own address, and the places of its transform. */
+typedef struct {
+    float *pixels[MOST_PIXELS];
+    float *points;
+    int64_t point_stride;
+    int64_t channels;
+} Square;
+
+ALWAYS_INLINE void step_along(Vector *to, const Vector *from, Step step, int points, int side) {
+    if (step == STEP_INPUTS) {
+        transform_inputs(to, from, points);
+    } else if (step == STEP_EVALUATE) {
+        evaluate(to, from, points, side);
+    } else {
+        collect(to, from, points, side);
+    }
+}
+
+ALWAYS_INLINE void transform_square(const Square *square, Step step, int points, int side) {
+    const int before = step == STEP_COLLECT ? points : side;
+    const int after = step == STEP_COLLECT ? side : points;
+    const int64_t stride = square->point_stride;
+    for (int64_t channel = 0; channel < square->channels; channel += LANES) {
+        Vector half[LARGE_POINTS][LARGE_POINTS];
+        Vector from[MOST_POINTS];
+        Vector to[MOST_POINTS];
+        float *point = square->points + channel;
+        for (int row = 0; row < before; row++) {
+            UNROLLED for (int column = 0; column < before; column++) {
+                from[column] =
+                    vector_load(step == STEP_COLLECT ? point + (row * points + column) * stride
+                                                     : square->pixels[row * side + column] + channel);
+            }
+            step_along(to, from, step, points, side);
+            UNROLLED for (int column = 0; column < after; column++) {
+                half[column][row] = to[column];
+            }
+        }
+        for (int column = 0; column < after; column++) {
+            step_along(to, half[column], step, points, side);
+            UNROLLED for (int row = 0; row < after; row++) {
+                vector_store(step == STEP_COLLECT ? square->pixels[row * side + column] + channel
+                                                  : point + (row * points + column) * stride,
+                             to[row]);
+            }
+        }
+    }
+}
+
+ALWAYS_INLINE void transform_sized(const Square *square, Step step, int points, int side) {
+    if (points == SMALL_POINTS) {
+        side == 2 ? transform_square(square, step, SMALL_POINTS, 2)
+                  : transform_square(square, step, SMALL_POINTS, 3);
+    } else if (side == 2) {
+        transform_square(square, step, LARGE_POINTS, 2);
+    } else if (side == 3) {
+        transform_square(square, step, LARGE_POINTS, 3);
+    } else if (side == 4) {
+        transform_square(square, step, LARGE_POINTS, 4);
+    } else {
+        transform_square(square, step, LARGE_POINTS, 5);
+    }
+}
+
+static void transform(const Square *square, Step step, int points, int side) {
+    if (step == STEP_COLLECT) {
+        transform_sized(square, STEP_COLLECT, points, side);
+    } else if (step == STEP_EVALUATE) {
+        transform_sized(square, STEP_EVALUATE, points, side);
+    } else if (points == SMALL_POINTS) {
+        transform_square(square, STEP_INPUTS, SMALL_POINTS, SMALL_POINTS);
+    } else {
+        transform_square(square, STEP_INPUTS, LARGE_POINTS, LARGE_POINTS);
+    }
+}
+
+/* Where a square lies in a tensor: rows and columns from `corner`, of which some may be outside. */
+typedef struct {
+    const Tensor *tensor;
+    int64_t sample;
+    int64_t corner[MAX_SPATIAL];
+    int64_t ends[MAX_SPATIAL]; /* Nothing from here on is used. */
+    int side;
+} Site;
+
+/* Gives the pixels that lie outside the address `outside`. */
+static void locate_pixels(const Site *site, float *outside, float **pixels) {
+    const int64_t *strides = &site->tensor->strides[SPACE_AXIS];
+    const int64_t *corner = site->corner;
+    const int side = site->side;
+    float *data = site->tensor->data;
+    int64_t offset = site->sample * site->tensor->strides[SAMPLE_AXIS] + corner[DEPTH] * strides[DEPTH] +
+                     corner[HEIGHT] * strides[HEIGHT] + corner[WIDTH] * strides[WIDTH];
+    bool has_layer = corner[DEPTH] >= 0 && corner[DEPTH] < site->ends[DEPTH];
+    const int64_t first = -corner[WIDTH];
+    const int64_t step = strides[WIDTH];
+    for (int row = 0; row < side; row++, offset += strides[HEIGHT], pixels += side) {
+        bool has_row = has_layer && corner[HEIGHT] + row >= 0 && corner[HEIGHT] + row < site->ends[HEIGHT];
+        const int64_t end = has_row ? site->ends[WIDTH] + first : 0;
+        for (int column = 0; column < side; column++) {
+            pixels[column] = column >= first && column < end ? data + offset + column * step : outside;
+        }
+    }
+}
+
+static void transform_site(const Winograd *plan, const Site *site, Step step, float *points, int64_t stride) {
+    Square square;
+    square.points = points;
+    square.point_stride = stride;
+    square.channels = site->tensor->shape.dims[CHANNEL_AXIS];
+    if (channels_adjoin(site->tensor) && square.channels % LANES == 0) {
+        locate_pixels(site, step == STEP_COLLECT ? plan->pixels : plan->zeros, square.pixels);
+        transform(&square, step, plan->points, site->side);
+        return;
+    }
+    float *pixels[MOST_PIXELS];
+    const int count = site->side * site->side;
+    const int64_t channel_stride = site->tensor->strides[CHANNEL_AXIS];
+    locate_pixels(site, NULL, pixels);
+    for (int pixel = 0; pixel < count; pixel++) {
+        square.pixels[pixel] = plan->pixels + pixel * plan->pixel_stride;
+        for (int64_t done = 0; step != STEP_COLLECT && done < square.channels; done += LANES) {
+            vector_store(square.pixels[pixel] + done, pixels[pixel]
+                                                          ? load_lanes(pixels[pixel] + done * channel_stride,
+                                                                       channel_stride, square.channels - done)
+                                                          : vector_of(0));
+        }
+    }
+    transform(&square, step, plan->points, site->side);
+    for (int pixel = 0; step == STEP_COLLECT && pixel < count; pixel++) {
+        for (int64_t done = 0; pixels[pixel] && done < square.channels; done += LANES) {
+            store_lanes(pixels[pixel] + done * channel_stride, channel_stride, square.channels - done,
+                        vector_load(square.pixels[pixel] + done));
+        }
+    }
+}
+
+/* `outputs` is the tile's site in the output. */
+static void transform_input_tile(const Winograd *plan, const Site *outputs, float *points) {
+    const Slide *slides = plan->problem->geometry.slides;
+    Site site = {.tensor = &plan->problem->input, .sample = outputs->sample, .side = plan->points};
+    for (int axis = 0; axis < MAX_SPATIAL; axis++) {
+        const Slide *slide = &slides[axis];
+        site.corner[axis] = slide_input(slide, outputs->corner[axis], 0);
+        site.ends[axis] = smaller(slide->inputs, slide_input(slide, slide->outputs - 1, slide->taps - 1) + 1);
+    }
+    for (int64_t layer = 0; layer < slides[DEPTH].taps; layer++) {
+        transform_site(plan, &site, STEP_INPUTS, points + layer * plan->layer_stride,
+                       plan->inputs.point_stride);
+        site.corner[DEPTH] += slides[DEPTH].dilation;
+    }
+}
+
+void VARIANT(winograd_tiles)(const Winograd *plan, ConvolutionPart part, int64_t first, int64_t count) {
+    const Tensor *output = &plan->problem->output;
+    const int64_t *ends = &output->shape.dims[SPACE_AXIS];
+    const Shape grid = SHAPE(output->shape.dims[SAMPLE_AXIS], ends[DEPTH],
+                             ceil_divide(ends[HEIGHT], plan->side), ceil_divide(ends[WIDTH], plan->side));
+    int64_t place[MAX_RANK] = {0};
+    for (int axis = grid.rank - 1; axis >= 0; axis--) {
+        place[axis] = first % grid.dims[axis];
+        first /= grid.dims[axis];
+    }
+    for (int64_t tile = 0; tile < count; tile++, shape_next(&grid, place)) {
+        const Site site = {.tensor = output,
+                           .sample = place[0],
+                           .corner = {place[1], place[2] * plan->side, place[3] * plan->side},
+                           .ends = {ends[DEPTH], ends[HEIGHT], ends[WIDTH]},
+                           .side = plan->side};
+        if (part == PART_INPUT) {
+            transform_input_tile(plan, &site, plan->inputs.data + tile * plan->inputs.stride);
+        } else {
+            transform_site(plan, &site, plan->problem->wanted == PART_OUTPUT ? STEP_COLLECT : STEP_EVALUATE,
+                           plan->outputs.data + tile * plan->outputs.stride, plan->outputs.point_stride);
+        }
+    }
+}
+
+/* The taps of a few channels and one panel of filters, as a square of pixels with all those as channels. */
+enum { CHANNELS_AT_ONCE = 8 };
+
+typedef struct {
+    float taps[MOST_PIXELS][CHANNELS_AT_ONCE * TILE_COLUMNS];
+} WeightBlock;
+
+static void scale_points(const Square *square, int points) {
+    float scales[LARGE_POINTS];
+    for (int point = 0; point < points; point++) {
+        scales[point] = point_scale(points, point);
+    }
+    float *data = square->points;
+    for (int row = 0; row < points; row++) {
+        for (int column = 0; column < points; column++, data += square->point_stride) {
+            const float scale = scales[row] * scales[column];
+            for (int64_t channel = 0; channel < square->channels; channel += LANES) {
+                vector_store(data + channel, scale * vector_load(data + channel));
+            }
+        }
+    }
+}
+
+static void transform_weight_block(const Winograd *plan, const Matrix *taps, int64_t layer, int64_t channel,
+                                   int64_t filter) {
+    const Convolution *problem = plan->problem;
+    const int side = plan->points + 1 - plan->side;
+    int64_t rows = smaller(plan->layer_stride - channel, CHANNELS_AT_ONCE);
+    rows = smaller(rows, plan->depth - layer * plan->layer_stride - channel);
+    int64_t channels = smaller(loop_extent(problem, LOOP_CHANNELS) - channel, rows);
+    int64_t filters = smaller(loop_extent(problem, LOOP_FILTERS) - filter, TILE_COLUMNS);
+    WeightBlock block;
+    Square square = {.points = plan->weights.data + filter / TILE_COLUMNS * plan->weights.stride +
+                               (layer * plan->layer_stride + channel) * TILE_COLUMNS,
+                     .point_stride = plan->weights.point_stride,
+                     .channels = rows * TILE_COLUMNS};
+    for (int tap = 0; tap < side * side; tap++) {
+        square.pixels[tap] = block.taps[tap];
+    }
+    if (problem->wanted == PART_WEIGHTS) {
+        scale_points(&square, plan->points);
+        transform(&square, STEP_COLLECT, plan->points, side);
+    } else if (channels < rows || filters < TILE_COLUMNS) {
+        memset(&block, 0, sizeof block);
+    }
+    for (int tap = 0; tap < side * side && channels > 0; tap++) {
+        Matrix own = {block.taps[tap], TILE_COLUMNS, 1};
+        Matrix given = matrix_from(taps[tap], channel, filter);
+        bool wanted = problem->wanted == PART_WEIGHTS;
+        VARIANT(gemm_copy)(wanted ? given : own, wanted ? own : given, channels, filters);
+    }
+    if (problem->wanted == PART_OUTPUT) {
+        transform(&square, STEP_EVALUATE, plan->points, side);
+        scale_points(&square, plan->points);
+    }
+}
+
+void VARIANT(winograd_weights)(const Winograd *plan) {
+    const Slide *slides = plan->problem->geometry.slides;
+    const int64_t area = slides[HEIGHT].taps * slides[WIDTH].taps;
+    for (int64_t layer = 0; layer < slides[DEPTH].taps; layer++) {
+        Matrix taps[MOST_PIXELS] = {0};
+        for (int64_t tap = 0; tap < area; tap++) {
+            taps[tap] = tap_weights(plan->problem, layer * area + tap);
+        }
+        int64_t rows = smaller(plan->layer_stride, plan->depth - layer * plan->layer_stride);
+        for (int64_t filter = 0; filter < plan->filter_vectors * LANES; filter += TILE_COLUMNS) {
+            for (int64_t channel = 0; channel < rows; channel += CHANNELS_AT_ONCE) {
+                transform_weight_block(plan, taps, layer, channel, filter);
+            }
+        }
+    }
+}
