@@ -55,6 +55,7 @@ endforeach()
 add_executable(solve_iopddl benchmarks/solve_iopddl.c)
 set_target_properties(solve_iopddl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(solve_iopddl PRIVATE weft_internal)
+add_dependencies(command_tests solve_iopddl)
 
 if(WEFT_FUZZ)
     add_subdirectory(fuzz)

@@ -11,6 +11,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +23,7 @@
 #define DEADLINE_SHARE 0.95 /* The clock ends it here at the latest. */
 #define MOST_SECONDS 1e6
 
-enum { LONGEST_PATH = 128, LONGEST_LIST = 1 << 29 };
+enum { LONGEST_PATH = 128, LONGEST_LIST = 1 << 29, LARGEST_HEAP_BLOCK = 1 << 24 };
 
 typedef struct {
     int count;
@@ -273,8 +275,11 @@ static bool solve(const Reader *reader, const SolverProblem *problem, SolverOpti
     cap_lists(&reader->edge_costs, cap);
     error_clear(reader->error);
     options.work -= result->work;
+    if (!solver_solve(reader->arena, problem, &options, result, reader->error)) {
+        return false;
+    }
     printf("costs are capped at %" PRId64 "\n", cap);
-    return solver_solve(reader->arena, problem, &options, result, reader->error);
+    return true;
 }
 
 static bool print_result(const SolverProblem *problem, const SolverResult *result, Error *error) {
@@ -298,6 +303,9 @@ int main(int count, char **arguments) {
         fputs("usage: solve_iopddl INSTANCE.json SECONDS\n", stderr);
         return STATUS_BAD_INPUT;
     }
+    mallopt(M_TRIM_THRESHOLD,
+            INT_MAX); /* The search frees and takes back much memory, and page faults are slow. */
+    mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK);
     double deadline = now() + DEADLINE_SHARE * seconds;
     SolverOptions options = {.work = (int64_t)(WORKING_SHARE * seconds * SOLVER_WORK_PER_SECOND),
                              .cancelled = is_past,

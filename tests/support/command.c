@@ -17,9 +17,9 @@ static char *file_text(const char *path) {
     return TEXT("%.*s", (int)file.size, file.data);
 }
 
-Outcome run_weft(const char *const *arguments) {
+Outcome run_program(const char *path, const char *const *arguments) {
     LIST(const char *) line = {0};
-    LIST_PUSH(test_arena, &line, BUILD_FOLDER "/weft");
+    LIST_PUSH(test_arena, &line, path);
     do {
         LIST_PUSH(test_arena, &line, *arguments);
     } while (*arguments++);
@@ -36,6 +36,10 @@ Outcome run_weft(const char *const *arguments) {
     return (Outcome){.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
                      .out = file_text(test_path("stdout")),
                      .errors = file_text(test_path("stderr"))};
+}
+
+Outcome run_weft(const char *const *arguments) {
+    return run_program(BUILD_FOLDER "/weft", arguments);
 }
 
 bool outcome_check(Outcome outcome, int status, const char *text, const char *file, int line) {

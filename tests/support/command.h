@@ -12,6 +12,7 @@ typedef struct {
 } Outcome;
 
 /* The arguments end with NULL. */
+Outcome run_program(const char *path, const char *const *arguments);
 Outcome run_weft(const char *const *arguments);
 #define WEFT(...) run_weft((const char *const[]){__VA_ARGS__, NULL})
 

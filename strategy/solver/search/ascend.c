@@ -66,7 +66,7 @@ static void reprice(Search *search) {
     if (market->offer_count) {
         market_clear(market);
     }
-    double caution = market->toll_count > 1 ? fmin(MOST_CAUTION, 1 - 1.0 / market->toll_count) : 0;
+    double caution = market->gate_count > 1 ? fmin(MOST_CAUTION, 1 - 1.0 / market->gate_count) : 0;
     market_quote(market, caution, &search->prices);
 }
 
@@ -92,7 +92,7 @@ bool search_ascend(Search *search, Branch *branch, int tries, int64_t until) {
     } else {
         market_quote(market, 1, &search->prices);
     }
-    for (int idle = 0; tries > 0 && idle < PATIENCE + market->toll_count; tries--) {
+    for (int idle = 0; tries > 0 && idle < PATIENCE + market->gate_count; tries--) {
         int64_t start = search->budget->spent;
         int64_t value = relax(search, search->messages);
         double slack = tolerance * fabs((double)value);

@@ -145,13 +145,13 @@ void eliminator_reduce(Eliminator *eliminator) {
     reduce(eliminator, INT64_MAX);
 }
 
-void eliminator_ration(Eliminator *eliminator, const int *all_sites, int64_t work) {
+void eliminator_ration(Eliminator *eliminator, const int *all_sites, const int *choices, int64_t work) {
     int64_t widest = eliminator->model->widest;
     if (widest < LARGEST_MATRIX) {
         eliminator->largest_bridge = smaller(LARGEST_BRIDGE, widest * widest * widest);
     }
     while (eliminator->largest_bridge * eliminator->model->site_count > work * ENTRIES_PER_WORK) {
-        eliminator_load(eliminator, all_sites, eliminator->model->site_count, NULL);
+        eliminator_load(eliminator, all_sites, eliminator->model->site_count, choices);
         reduce(eliminator, eliminator->budget->spent + work);
         if (!eliminator->ready.count) {
             return; /* Sharing has made it cheap enough. */

@@ -36,7 +36,7 @@ typedef struct {
 Eliminator *eliminator_create(Arena *arena, const Model *model, Budget *budget);
 
 /* Keeps wide sites in the core from now on, as far as it takes to reduce all sites within this much work. */
-void eliminator_ration(Eliminator *eliminator, const int *all_sites, int64_t work);
+void eliminator_ration(Eliminator *eliminator, const int *all_sites, const int *choices, int64_t work);
 
 /* Starts on these sites, while all others keep their choices. The caller may then add to the vertices' costs.
  */

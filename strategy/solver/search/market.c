@@ -8,7 +8,10 @@
 #define CEILING_GROWTH 4.0 /* Over the trusted rates. */
 #define NEGLIGIBLE 1e-7    /* As a part of the room under the limit, or of the ceiling. */
 
-enum { NEW_TOLLS = 4 }; /* At most, in one clearing. */
+enum {
+    NEW_GATES = 4, /* At most, in one clearing. */
+    WIDEST_GATE = 1024,
+};
 
 Market *market_create(Arena *arena, const Model *model, Budget *budget) {
     Market *market = ARENA_NEW(arena, Market);
@@ -49,11 +52,20 @@ void market_add(Market *market, const int *choices, int64_t cost) {
     market->budget->spent += WORK_PER_VISIT * model->site_count + 3 * model->moment_count;
 }
 
-/* The unknowns are the tolls, as parts of the ceiling, and last the bound. */
+static double mean_level(const Market *market, const Offer *offer, const Gate *gate) {
+    double sum = 0;
+    for (int index = 0; index < gate->moments.count; index++) {
+        sum += (double)offer->levels[gate->moments.items[index]];
+    }
+    market->budget->spent += 2 * gate->moments.count;
+    return sum / gate->moments.count;
+}
+
+/* The unknowns are the rates, as parts of the ceiling, and last the bound. */
 static void solve(Market *market) {
     Arena scratch = {0};
-    int tolls = market->toll_count;
-    Simplex simplex = simplex_create(&scratch, market->offer_count + 1, tolls + 1);
+    int gates = market->gate_count;
+    Simplex simplex = simplex_create(&scratch, market->offer_count + 1, gates + 1);
     double unit = (double)BARRED;
     for (int index = 0; index < market->offer_count; index++) {
         unit = fmin(unit, (double)(market->offers[index].cost + market->model->scale));
@@ -61,24 +73,24 @@ static void solve(Market *market) {
     for (int index = 0; index < market->offer_count; index++) {
         const Offer *offer = &market->offers[index];
         double *row = simplex_row(&simplex, index);
-        for (int toll = 0; toll < tolls; toll++) {
-            row[toll] = -(double)offer->levels[market->tolls[toll].moment] * market->ceiling / unit;
+        for (int gate = 0; gate < gates; gate++) {
+            row[gate] = -mean_level(market, offer, &market->gates[gate]) * market->ceiling / unit;
         }
-        row[tolls] = 1;
-        row[tolls + 1] = (double)offer->cost / unit;
+        row[gates] = 1;
+        row[gates + 1] = (double)offer->cost / unit;
     }
-    for (int column = 0; column <= tolls + 1; column++) {
-        simplex_row(&simplex, market->offer_count)[column] = column != tolls;
+    for (int column = 0; column <= gates + 1; column++) {
+        simplex_row(&simplex, market->offer_count)[column] = column != gates;
     }
-    simplex_row(&simplex, simplex.rows)[tolls] = -1;
+    simplex_row(&simplex, simplex.rows)[gates] = -1;
     market->promise = simplex_solve(&simplex, market->budget) * unit;
-    for (int toll = 0; toll < tolls; toll++) {
-        market->tolls[toll].rate = fmin(1, simplex.values[toll]) * market->ceiling;
+    for (int gate = 0; gate < gates; gate++) {
+        market->gates[gate].rate = fmin(1, simplex.values[gate]) * market->ceiling;
     }
     for (int index = 0; index < market->offer_count; index++) {
-        market->offers[index].weight = simplex.values[tolls + 1 + index];
+        market->offers[index].weight = simplex.values[gates + 1 + index];
     }
-    market->capped = simplex.values[tolls + 1 + market->offer_count] > NEGLIGIBLE;
+    market->capped = simplex.values[gates + 1 + market->offer_count] > NEGLIGIBLE;
     arena_release(&scratch);
 }
 
@@ -100,27 +112,51 @@ static int fullest_moment(Market *market) {
     return fullest;
 }
 
-/* False if the moment has a toll already. When the list is full, the oldest of the lowest makes way. */
-static bool add_toll(Market *market, int moment) {
-    int lowest = 0;
-    for (int toll = 0; toll < market->toll_count; toll++) {
-        if (market->tolls[toll].moment == moment) {
-            return false;
-        }
-        double rate = market->tolls[toll].rate + market->trusted[toll];
-        lowest = rate < market->tolls[lowest].rate + market->trusted[lowest] ? toll : lowest;
-    }
-    if (market->toll_count == MAX_TOLLS) {
-        market->toll_count--;
-        for (int toll = lowest; toll < market->toll_count; toll++) {
-            market->tolls[toll] = market->tolls[toll + 1];
-            market->trusted[toll] = market->trusted[toll + 1];
+static bool has_gate(const Market *market, const int *moments, int count) {
+    for (const Gate *gate = market->gates; gate < market->gates + market->gate_count; gate++) {
+        if (gate->moments.count == count &&
+            !memcmp(gate->moments.items, moments, (size_t)count * sizeof(int))) {
+            return true;
         }
     }
-    market->trusted[market->toll_count] = 0;
-    market->tolls[market->toll_count++] = (Toll){.moment = moment};
+    return false;
+}
+
+/* When the list is full, the oldest of the lowest makes way. */
+static Gate *make_gate(Market *market) {
+    Gate *gates = market->gates;
+    if (market->gate_count == MAX_GATES) {
+        int lowest = 0;
+        for (int index = 1; index < MAX_GATES; index++) {
+            double rate = gates[index].rate + gates[index].trusted;
+            lowest = rate < gates[lowest].rate + gates[lowest].trusted ? index : lowest;
+        }
+        Gate removed = gates[lowest];
+        memmove(&gates[lowest], &gates[lowest + 1], (size_t)(--market->gate_count - lowest) * sizeof(Gate));
+        gates[market->gate_count] = removed; /* Its list serves the new one. */
+    }
+    Gate *gate = &gates[market->gate_count++];
+    *gate = (Gate){.moments = {.items = gate->moments.items, .capacity = gate->moments.capacity}};
+    return gate;
+}
+
+/* Adds a gate for the fullest moment and its equals. False if there is one already. */
+static bool add_gate(Market *market, int fullest) {
+    int moments[WIDEST_GATE];
+    int count = 0;
+    for (int moment = 0; moment < market->model->moment_count && count < WIDEST_GATE; moment++) {
+        moments[count] = moment;
+        count += market->blend[moment] >= (1 - NEGLIGIBLE) * market->blend[fullest];
+    }
+    if (has_gate(market, moments, count)) {
+        return false;
+    }
+    Gate *gate = make_gate(market);
+    for (int index = 0; index < count; index++) {
+        LIST_PUSH(market->arena, &gate->moments, moments[index]);
+    }
     if (market->ceiling == 0) { /* At first, memory may weigh as much as cost does. */
-        double bytes = market->blend[moment] - (double)market->model->base[moment];
+        double bytes = market->blend[fullest] - (double)market->model->base[fullest];
         market->ceiling = (market->promise + (double)market->model->scale) / bytes;
     }
     return true;
@@ -128,9 +164,9 @@ static bool add_toll(Market *market, int moment) {
 
 void market_clear(Market *market) {
     solve(market);
-    for (int added = 0; added < NEW_TOLLS; added++) {
+    for (int added = 0; added < NEW_GATES; added++) {
         int moment = fullest_moment(market);
-        if (moment < 0 || !add_toll(market, moment)) {
+        if (moment < 0 || !add_gate(market, moment)) {
             break;
         }
         solve(market);
@@ -141,19 +177,23 @@ void market_clear(Market *market) {
 }
 
 void market_quote(Market *market, double caution, Prices *prices) {
-    for (int toll = 0; toll < market->toll_count; toll++) {
-        market->quotes[toll] = market->tolls[toll];
-        market->quotes[toll].rate += caution * (market->trusted[toll] - market->tolls[toll].rate);
+    market->tolls.count = 0;
+    for (Gate *gate = market->gates; gate < market->gates + market->gate_count; gate++) {
+        gate->quoted = gate->rate + caution * (gate->trusted - gate->rate);
+        for (int index = 0; index < gate->moments.count; index++) {
+            Toll toll = {.moment = gate->moments.items[index], .rate = gate->quoted / gate->moments.count};
+            LIST_PUSH(market->arena, &market->tolls, toll);
+        }
     }
-    prices_set(prices, market->quotes, market->toll_count);
-    market->budget->spent += 3 * market->model->moment_count;
+    prices_set(prices, market->tolls.items, market->tolls.count);
+    market->budget->spent += 3 * market->model->moment_count + WORK_PER_VISIT * market->tolls.count;
 }
 
 void market_trust(Market *market) {
     double total = 0;
-    for (int toll = 0; toll < market->toll_count; toll++) {
-        market->trusted[toll] = market->quotes[toll].rate;
-        total += market->trusted[toll];
+    for (Gate *gate = market->gates; gate < market->gates + market->gate_count; gate++) {
+        gate->trusted = gate->quoted;
+        total += gate->trusted;
     }
     if (total > 0) {
         market->ceiling = fmin(CEILING_GROWTH * total, (double)SOLVER_FORBIDDEN);

@@ -6,7 +6,7 @@
 
 #include "strategy/solver/search/prices.h"
 
-enum { MAX_OFFERS = 96, MAX_TOLLS = 64 };
+enum { MAX_OFFERS = 96, MAX_GATES = 64 };
 
 typedef struct {
     int *choices;
@@ -16,16 +16,24 @@ typedef struct {
     int idle;      /* For how many clearings it has had none. */
 } Offer;
 
+/* Moments that share one rate evenly. Equal layers have equal peaks, so one gate prices them all, and they
+ * stay equal. */
+typedef struct {
+    LIST(int) moments;
+    double rate;
+    double quoted;
+    double trusted; /* The rate that gave the best bound. */
+} Gate;
+
 typedef struct {
     Arena *arena;
     const Model *model;
     Budget *budget;
     Offer offers[MAX_OFFERS];
     int offer_count;
-    Toll tolls[MAX_TOLLS];
-    double trusted[MAX_TOLLS]; /* The rates that gave the best bound. */
-    Toll quotes[MAX_TOLLS];    /* What was last quoted. */
-    int toll_count;
+    Gate gates[MAX_GATES];
+    int gate_count;
+    LIST(Toll) tolls;
     double ceiling; /* On the sum of the rates. It follows the trusted ones. */
     bool capped;    /* The ceiling held the last prices down. */
     double promise; /* No prices under the ceiling give a higher bound. */
@@ -38,11 +46,11 @@ Market *market_create(Arena *arena, const Model *model, Budget *budget);
 void market_add(Market *market, const int *choices, int64_t cost);
 void market_remove(Market *market, int offer);
 
-/* Sets the tolls and the weights. There must be an offer. */
+/* Sets the gates' rates and the weights. There must be an offer. */
 void market_clear(Market *market);
 
-/* Sets prices that lie this part of the way from the tolls to the trusted rates. Cutting planes alone swing
- * widely when there are many tolls. */
+/* Sets prices that lie this part of the way from the gates' rates to the trusted rates. Cutting planes alone
+ * swing widely when there are many gates. */
 void market_quote(Market *market, double caution, Prices *prices);
 
 /* Trusts the last quote. */

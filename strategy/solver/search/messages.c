@@ -103,7 +103,8 @@ static Wide visit(Messages *messages, int site, bool forwards) {
         ahead += (link->to > site) == forwards;
     }
     Wide proven = costs_normalise(belief, vertex->count);
-    int64_t share = BARRED / larger(ahead, vertex->degree - ahead); /* Multiplying beats dividing. */
+    int64_t shares = larger(1, larger(ahead, vertex->degree - ahead));
+    int64_t share = BARRED / shares; /* Multiplying by this beats dividing. */
     for (int choice = 0; choice < vertex->count; choice++) {
         int64_t part = (int64_t)((Wide)smaller(belief[choice], STRONGEST) * share >> BARRED_BITS);
         belief[choice] = vertex->costs[choice] < BARRED ? part : BARRED;

@@ -3,8 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#define ROUNDING_MARGIN 0x1p-40 /* Far above the relative error of a product, or of a sum of a few hundred. \
-                                 */
+#define ROUNDING_MARGIN 0x1p-50 /* Above the relative error of a few products, or of each term of a sum. */
 #define RATE_BITS 48            /* Rates are multiples of one power of two, so that their sums are exact. */
 
 Prices prices_create(Arena *arena, const Model *model) {
@@ -29,7 +28,7 @@ void prices_set(Prices *prices, const Toll *tolls, int count) {
     for (int moment = 0; moment < model->moment_count; moment++) {
         prices->before[moment + 1] += prices->before[moment];
     }
-    prices->refund = (int64_t)fmin(ceil(refund * (1 + ROUNDING_MARGIN)), (double)BARRED);
+    prices->refund = (int64_t)fmin(ceil(refund * (1 + ROUNDING_MARGIN * count)), (double)BARRED);
 }
 
 static double rate_over(const Prices *prices, Period period) {

@@ -95,7 +95,8 @@ static Search *search_create(Arena *arena, const Model *model, Budget *budget) {
         search->all_sites[site] = site;
         search->banned[site] = ARENA_ARRAY(arena, bool, model->sites[site].count);
     }
-    eliminator_ration(search->eliminator, search->all_sites, elimination_allowance(model, budget));
+    eliminator_ration(search->eliminator, search->all_sites, search->guess,
+                      elimination_allowance(model, budget));
     return search;
 }
 

@@ -176,6 +176,19 @@ TEST(solver, equals_brute_force) {
           outcomes[SOLVER_CONFLICTING] > 100);
 }
 
+TEST(solver, equals_brute_force_on_wide_tables) {
+    for (int seed = 0; seed < 100; seed++) {
+        Dice dice = {seed};
+        Recipe recipe = {
+            .variables = 3, .choices = 40, .edges = 5, .dearest = 10000, .largest = 1000, .forbidden = 0.1};
+        SolverProblem problem = random_problem(&dice, &recipe);
+        limit_memory(&dice, &problem);
+        SolverResult result = solve(&problem, AMPLE);
+        int64_t cost = result.outcome == SOLVER_SOLVED ? result.cost : SOLVER_FORBIDDEN;
+        CHECK_THAT(cost == brute_force(&problem).cost && result.bound == cost, "seed %d", seed);
+    }
+}
+
 TEST(solver, bounds_hold_on_any_budget) {
     int unfinished = 0;
     for (int seed = 0; seed < 60; seed++) {
@@ -269,6 +282,24 @@ TEST(solver, repeats_itself_on_every_instruction_set) {
         CHECK(again.bound == first.bound && again.work == first.work);
         CHECK(!memcmp(again.choices, first.choices, 40 * sizeof(int)));
     }
+}
+
+/* Each peak has a pair of variables of which only one may take its free, large choice. */
+TEST(solver, prices_many_equal_peaks_at_once) {
+    enum { PEAKS = 500 };
+    static const int64_t costs[][2] = {{0, 7}, {0, 10}};
+    static const int64_t bytes[] = {5, 0};
+    SolverVariable variables[2 * PEAKS];
+    SolverUsage usages[2 * PEAKS];
+    for (int index = 0; index < 2 * PEAKS; index++) {
+        variables[index] = (SolverVariable){2, costs[index % 2]};
+        usages[index] = (SolverUsage){index, index / 2, index / 2 + 1, bytes};
+    }
+    SolverProblem problem = {2 * PEAKS, 0, 2 * PEAKS, variables, NULL, usages, 5};
+    SolverResult result;
+    REQUIRE(solver_solve(test_arena, &problem, &(SolverOptions){.work = 100000000}, &result, test_error));
+    CHECK(result.outcome == SOLVER_SOLVED && result.cost == INT64_C(7) * PEAKS &&
+          result.bound == result.cost);
 }
 
 static bool always(void *context) {
