@@ -1,7 +1,7 @@
 #include "core/integer.h"
 #include "ops/kernels/gemm_strip.h"
 
-enum { LINE_BYTES = 64, STEPS_A_FETCH = 8 };
+enum { LINE_BYTES = 64 };
 
 /* Walks over runs of memory. Spread evenly through the arithmetic, its fetches never queue up behind each
  * other, which would stall the tile's own loads. It holds integers, since it may pass the end of an array. */
@@ -39,66 +39,79 @@ ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
     }
 }
 
-ALWAYS_INLINE void run_tile(const Strip *strip, int64_t first, Fetcher *shared, int rows, int vectors) {
-    Matrix result = {strip->result.data + first, strip->result.row_stride, 1};
-    UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_BYTES / sizeof(float)) {
-            __builtin_prefetch(matrix_from(result, row, column).data, 1, 3);
-        }
-    }
-    Fetcher fetcher = *shared;
-    Tile tile = {0};
+ALWAYS_INLINE void multiply_panel(Tile *tile, const Strip *strip, int64_t first, Fetcher *fetcher, int rows,
+                                  int vectors) {
     Matrix left = {strip->left.data, strip->left.row_stride, 1};
     Matrix right = {strip->panels + first * strip->depth, TILE_COLUMNS, 1};
-    const float *end = matrix_from(right, strip->depth & -STEPS_A_FETCH, 0).data;
+    const float *end = matrix_from(right, strip->depth & -TILE_STEPS, 0).data;
     while (right.data != end) {
-        fetch_next(&fetcher);
-        tile_four_steps(&tile, rows, vectors, &left, &right);
-        tile_four_steps(&tile, rows, vectors, &left, &right);
+        fetch_next(fetcher);
+        tile_steps(tile, rows, vectors, &left, &right, TILE_STEPS);
     }
-    for (int64_t rest = strip->depth & (STEPS_A_FETCH - 1); rest > 0; rest--) {
-        tile_advance(&tile, rows, vectors, &left, &right);
-    }
-    shared->at = fetcher.at;
-    shared->end = fetcher.end;
-    if (first + vectors * LANES <= strip->columns) {
-        tile_store(&tile, rows, vectors, result, strip->accumulate);
-    } else {
-        float sums[TILE_ROWS * TILE_COLUMNS];
-        tile_store(&tile, rows, vectors, (Matrix){sums, TILE_COLUMNS, 1}, false);
-        (strip->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(
-            result, (Matrix){sums, TILE_COLUMNS, 1}, rows, smaller(strip->columns - first, TILE_COLUMNS));
+    for (int64_t rest = strip->depth & (TILE_STEPS - 1); rest > 0; rest--) {
+        tile_steps(tile, rows, vectors, &left, &right, 1);
     }
 }
 
-/* The tiles from column `first` up to `end`. */
-ALWAYS_INLINE void run_tiles(const Strip *strip, int64_t first, int64_t end, Fetcher *fetcher, int rows) {
+ALWAYS_INLINE void run_tiles(Strip strip, int64_t first, int64_t end, Fetcher *fetcher, int rows) {
     for (; first < end; first += TILE_COLUMNS) {
-        int64_t width = strip->columns - first;
-        if (width <= LANES) {
-            run_tile(strip, first, fetcher, rows, 1);
-        } else if (TILE_VECTORS > 2 && width <= 2 * LANES) {
-            run_tile(strip, first, fetcher, rows, 2);
-        } else {
-            run_tile(strip, first, fetcher, rows, TILE_VECTORS);
+        const Matrix result = {advanced(strip.result.data, first), strip.result.row_stride, 1};
+        UNROLLED for (int row = 0; row < rows; row++) {
+            UNROLLED for (int column = 0; column < TILE_COLUMNS; column += LINE_ELEMENTS) {
+                __builtin_prefetch(matrix_from(result, row, column).data, 1, 3);
+            }
         }
+        Tile tile = {0};
+        multiply_panel(&tile, &strip, first, fetcher, rows, TILE_VECTORS);
+        /* Made anew, or the rows' addresses would take registers all through the loop. */
+        const Matrix again = {advanced(strip.result.data, first), strip.result.row_stride, 1};
+        tile_store(&tile, rows, TILE_VECTORS, again, strip.accumulate);
     }
 }
 
-static void run_fetching(const Strip *strip, int64_t first_tile, int64_t tiles, Patch wanted) {
-    Fetcher fetcher = fetcher_over(wanted, tiles * (strip->depth / STEPS_A_FETCH));
-    int64_t first = first_tile * TILE_COLUMNS;
-    int64_t end = first + tiles * TILE_COLUMNS;
-    WITH_CONSTANT_ROWS(strip->rows, run_tiles, strip, first, end, &fetcher);
+/* It is kept apart from the edge, so that all it needs stays in registers. */
+__attribute__((noinline)) static void run_whole_tiles(const Strip *strip, int64_t first, int64_t end,
+                                                      Patch wanted) {
+    Fetcher fetcher = fetcher_over(wanted, (end - first) / TILE_COLUMNS * (strip->depth / TILE_STEPS));
+    WITH_CONSTANT_ROWS(strip->rows, run_tiles, *strip, first, end, &fetcher);
 }
 
+/* The last tile, where it is not whole. */
+ALWAYS_INLINE void run_edge(const Strip *strip, int64_t first, Fetcher *fetcher, int vectors, int rows) {
+    Tile tile = {0};
+    multiply_panel(&tile, strip, first, fetcher, rows, vectors);
+    float sums[TILE_ROWS * TILE_COLUMNS];
+    const Matrix stored = {sums, TILE_COLUMNS, 1};
+    tile_store(&tile, rows, vectors, stored, false);
+    (strip->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(matrix_from(strip->result, 0, first), stored,
+                                                                 rows, strip->columns - first);
+}
+
+static void finish_strip(const Strip *strip, int64_t first, Patch wanted) {
+    Fetcher fetcher = fetcher_over(wanted, strip->depth / TILE_STEPS);
+    if (strip->columns - first <= LANES) {
+        WITH_CONSTANT_ROWS(strip->rows, run_edge, strip, first, &fetcher, 1);
+    } else if (TILE_VECTORS > 2 && strip->columns - first <= 2 * LANES) {
+        WITH_CONSTANT_ROWS(strip->rows, run_edge, strip, first, &fetcher, 2);
+    } else {
+        WITH_CONSTANT_ROWS(strip->rows, run_edge, strip, first, &fetcher, TILE_VECTORS);
+    }
+}
+
+/* The patches share the tiles by size. */
 void VARIANT(gemm_strip)(const Strip *strip) {
-    int64_t tiles = ceil_divide(strip->columns, TILE_COLUMNS);
-    int64_t first_size = strip->wanted[0].rows * strip->wanted[0].columns;
-    int64_t second_size = strip->wanted[1].rows * strip->wanted[1].columns;
-    int64_t share = second_size ? ceil_divide(tiles * first_size, first_size + second_size) : tiles;
-    run_fetching(strip, 0, share, strip->wanted[0]);
-    if (share < tiles) {
-        run_fetching(strip, share, tiles - share, strip->wanted[1]);
+    const int64_t whole = strip->columns / TILE_COLUMNS * TILE_COLUMNS;
+    const int64_t first_size = strip->wanted[0].rows * strip->wanted[0].columns;
+    const int64_t second_size = strip->wanted[1].rows * strip->wanted[1].columns;
+    const int64_t middle =
+        second_size ? round_up(whole * first_size / (first_size + second_size), TILE_COLUMNS) : whole;
+    if (middle > 0) {
+        run_whole_tiles(strip, 0, middle, strip->wanted[0]);
+    }
+    if (middle < whole) {
+        run_whole_tiles(strip, middle, whole, strip->wanted[1]);
+    }
+    if (whole < strip->columns) {
+        finish_strip(strip, whole, strip->wanted[middle > 0]);
     }
 }

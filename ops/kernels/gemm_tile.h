@@ -16,6 +16,8 @@
 /* The sums take three quarters of the registers, and the operands the rest. */
 enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * LANES };
 
+enum { TILE_STEPS = 8 }; /* Of the depth, in one round of the innermost loop. */
+
 #define UNROLLED _Pragma("GCC unroll 16")
 
 /* Calls function(arguments..., rows) with `rows`, from 1 to TILE_ROWS, as a constant. */
@@ -42,64 +44,72 @@ ALWAYS_INLINE Vector add_product(Vector sum, Vector x, Vector y) {
 #endif
 }
 
-/* Adds the product of one column, whose elements are `row_stride` apart, and one row. */
-ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, const float *column, int64_t row_stride,
+/* Where the stride is not a constant, this hides the sum from the compiler, which would else keep an offset
+ * for each row of each unrolled step, and run out of registers. */
+ALWAYS_INLINE float *advanced(float *pointer, int64_t stride) {
+    pointer += stride;
+    if (!__builtin_constant_p(stride)) {
+        __asm__ volatile("" : "+r"(pointer));
+    }
+    return pointer;
+}
+
+/* Adds the product of one column, whose elements are `offset` past `lefts`, and one row. */
+ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, float *const *lefts, int64_t offset,
                              const float *row) {
     Vector loaded[TILE_VECTORS];
     UNROLLED for (int vector = 0; vector < vectors; vector++) {
         loaded[vector] = vector_load(row + vector * LANES);
     }
     UNROLLED for (int index = 0; index < rows; index++) {
-        Vector factor = vector_of(column[index * row_stride]);
+        Vector factor = vector_of(lefts[index][offset]);
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
             tile->sums[index][vector] = add_product(tile->sums[index][vector], factor, loaded[vector]);
         }
     }
 }
 
-/* Unless the stride is a constant, this hides the sum from the compiler, which would else keep a pointer for
- * each unrolled step and run out of registers. */
-ALWAYS_INLINE float *advanced(float *pointer, int64_t stride) {
-    pointer += stride;
-    if (!__builtin_constant_p(stride)) {
-        __asm__("" : "+r"(pointer));
+/* Takes a constant number of steps, and moves both matrices on past them. */
+ALWAYS_INLINE void tile_steps(Tile *tile, int rows, int vectors, Matrix *left, Matrix *right, int steps) {
+    float *lefts[TILE_ROWS];
+    const bool at_offsets = __builtin_constant_p(left->column_stride);
+    UNROLLED for (int step = 0; step < steps; step++) {
+        UNROLLED for (int row = 0; row < rows; row++) {
+            if (step == 0 || !at_offsets) {
+                lefts[row] = row ? advanced(lefts[row - 1], left->row_stride) : left->data;
+            }
+        }
+        tile_step(tile, rows, vectors, lefts, at_offsets ? step * left->column_stride : 0, right->data);
+        left->data = advanced(left->data, left->column_stride);
+        right->data = advanced(right->data, right->row_stride);
     }
-    return pointer;
-}
-
-/* Takes a step, and moves both matrices on to the next. */
-ALWAYS_INLINE void tile_advance(Tile *tile, int rows, int vectors, Matrix *left, Matrix *right) {
-    tile_step(tile, rows, vectors, left->data, left->row_stride, right->data);
-    left->data = advanced(left->data, left->column_stride);
-    right->data = advanced(right->data, right->row_stride);
-}
-
-/* Spelled out, since GCC does not reliably unroll a loop around other loops. */
-ALWAYS_INLINE void tile_four_steps(Tile *tile, int rows, int vectors, Matrix *left, Matrix *right) {
-    tile_advance(tile, rows, vectors, left, right);
-    tile_advance(tile, rows, vectors, left, right);
-    tile_advance(tile, rows, vectors, left, right);
-    tile_advance(tile, rows, vectors, left, right);
 }
 
 /* Adds left [rows, depth] times right [depth, vectors * LANES], whose column stride is taken to be 1. */
 ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Matrix left, Matrix right,
                                  int64_t depth) {
-    for (int64_t fours = depth >> 2; fours > 0; fours--) {
-        tile_four_steps(tile, rows, vectors, &left, &right);
+    for (int64_t rounds = depth / TILE_STEPS; rounds > 0; rounds--) {
+        tile_steps(tile, rows, vectors, &left, &right, TILE_STEPS);
     }
-    for (int64_t rest = depth & 3; rest > 0; rest--) {
-        tile_advance(tile, rows, vectors, &left, &right);
+    for (int64_t rest = depth % TILE_STEPS; rest > 0; rest--) {
+        tile_steps(tile, rows, vectors, &left, &right, 1);
     }
 }
 
 /* Writes whole vectors. The result's column stride is taken to be 1. */
 ALWAYS_INLINE void tile_store(const Tile *tile, int rows, int vectors, Matrix result, bool accumulate) {
-    UNROLLED for (int row = 0; row < rows; row++) {
+    float *to = result.data;
+    if (accumulate) {
+        UNROLLED for (int row = 0; row < rows; row++, to += result.row_stride) {
+            UNROLLED for (int vector = 0; vector < vectors; vector++) {
+                vector_store(to + vector * LANES, tile->sums[row][vector] + vector_load(to + vector * LANES));
+            }
+        }
+        return;
+    }
+    UNROLLED for (int row = 0; row < rows; row++, to += result.row_stride) {
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
-            float *to = result.data + row * result.row_stride + vector * LANES;
-            vector_store(to,
-                         accumulate ? tile->sums[row][vector] + vector_load(to) : tile->sums[row][vector]);
+            vector_store(to + vector * LANES, tile->sums[row][vector]);
         }
     }
 }
