@@ -32,6 +32,12 @@ typedef enum {
     USE_INPUT_MAJOR = 1 << 3, /* A matrix of [inputs, outputs], which is the reverse of PyTorch's order. */
 } Use;
 
+/* A file that an inline graph calls. Calls with the same file and prefix share its weights. */
+typedef struct {
+    const Model *model;
+    const char *prefix; /* Of its weights' names in the caller. */
+} Callee;
+
 struct Model {
     Arena *arena;
     const char *place; /* The file's path, or where the inline graph starts. */
@@ -48,6 +54,8 @@ struct Model {
     Table places;     /* For each inline node's message. */
     Table uses;       /* By tensor name. */
     Table data_files; /* By location. */
+    Table callees; /* For each Call node's message. */
+    Table callees_by_file;
 };
 
 Model *model_create(Arena *arena, const char *place);
@@ -62,6 +70,9 @@ const Onnx__Function *model_function(const Model *model, const Onnx__Node *call)
 
 /* NULL and an error if the name is taken. */
 Weight *model_add_weight(Model *model, const Weight *weight, Error *error);
+
+/* Opens the file that an inline Call node names, relative to the node's document. */
+bool model_add_callee(Model *model, const Entry *entry, const Onnx__Node *call, Error *error);
 
 /* Looks for the weight under each of its names. A tensor of another shape is an error. `find` may be NULL. */
 bool weight_find(const Weight *weight, WeightLookup *find, void *context, Tensor *tensor, Error *error);

@@ -213,6 +213,7 @@ bool model_import(const Model *model, const ImportOptions *options, Arena *arena
                          .updates = {.arena = arena},
                          .stop_matched = ARENA_ARRAY(arena, bool, options->stop_gradient.count)};
     Scope scope = {.data = {.arena = arena}, .prefix = "", .opset = model->opset};
+    importer.root = &scope;
     import_inputs(&importer, &scope, shapes);
     import_weights(&importer, &scope);
     import_nodes(&importer, &scope, model->proto->graph->node, model->proto->graph->n_node);

@@ -29,10 +29,11 @@ typedef struct Scope {
 } Scope;
 
 typedef struct {
-    const Model *model;
+    const Model *model; /* Whose nodes are being lowered. */
     const ImportOptions *options;
     Imported *imported;
     Graph *graph;
+    const Scope *root; /* Has the weights. */
     double batch_ratio; /* By how much the batch will grow once the graph is built. */
     int64_t lowered_count;
     bool located;       /* The error names its node already. */

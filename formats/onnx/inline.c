@@ -182,7 +182,8 @@ static bool read_node(Model *model, const Entry *entry, Table *names, Onnx__Node
                 entry_text(entry_find(entry, "name"), (const char **)&node->name, error) &&
                 read_names(model->arena, entry_find(entry, "in"), &node->input, &node->n_input, error) &&
                 read_names(model->arena, entry_find(entry, "out"), &node->output, &node->n_output, error) &&
-                read_attributes(model, entry_find(entry, "attrs"), node, error);
+                read_attributes(model, entry_find(entry, "attrs"), node, error) &&
+ (!proto_is_op(node, "Call") || model_add_callee(model, entry, node, error));
     if (!read || !node->name[0]) {
         return read;
     }

@@ -15,7 +15,7 @@ Model *model_create(Arena *arena, const char *place) {
                      .tensors = empty,
                      .places = empty,
                      .uses = empty,
-                     .data_files = empty};
+                     .data_files = empty, .callees = empty, .callees_by_file = empty};
     OperatorList operators = operator_list(arena);
     for (int index = 0; index < operators.count; index++) {
         table_put_name(&model->operators, operators.items[index].name, &operators.items[index]);

@@ -150,6 +150,65 @@ static Value *lower_call(Lowering *node) {
     return NULL;
 }
 
+/* Whether the model has a node that may hold its batch size as a constant. */
+static bool spells_shapes(const Model *model) {
+    const Onnx__Graph *graph = model->proto->graph;
+    const char *const *shaping = NAMES("Reshape", "Expand", "ConstantOfShape", "Resize", "Loop", "If");
+    bool found = model->proto->n_functions > 0;
+    for (size_t index = 0; index < graph->n_node; index++) {
+        found |= name_index(graph->node[index]->op_type, shaping) >= 0;
+    }
+    return found;
+}
+
+static void bind_callee(Lowering *node, const Callee *callee, Scope *scope) {
+    Importer *importer = node->importer;
+    const Model *model = callee->model;
+    bool any_batch = !spells_shapes(model);
+    for (int index = 0; index < node->input_count; index++) {
+        const ModelInput *input = model_input(model, index);
+        Value *argument = node->inputs[index];
+        Shape shape = input->shape;
+        for (int axis = 0; axis < shape.rank; axis++) {
+            bool is_free = shape.dims[axis] < 0 || (axis == 0 && any_batch);
+            shape.dims[axis] = is_free ? argument->shape.dims[axis] : shape.dims[axis];
+        }
+        expect_shape(node, argument, input->name, shape);
+        scope_define(importer, scope, input->name, (Datum){.tensor = argument});
+    }
+    spend_nodes(node, model->weights.count);
+    for (int index = 0; index < model->weights.count && !failed(node); index++) {
+        const char *name = model->weights.items[index]->name;
+        Datum weight = scope_find(importer, importer->root, arena_format(node->scratch, "%s%s", callee->prefix, name));
+        scope_define(importer, scope, name, weight);
+    }
+}
+
+static Value *lower_file_call(Lowering *node) {
+    Importer *importer = node->importer;
+    const Model *caller = importer->model;
+    const Callee *callee = table_find(&caller->callees, &node->proto, sizeof node->proto);
+    if (!callee) {
+        return refuse(node, "only an inline graph can call a file");
+    }
+    if (node->input_count != model_input_count(callee->model)) {
+        return refuse(node, "%s takes %d inputs, and gets %d", callee->model->place,
+                      model_input_count(callee->model), node->input_count);
+    }
+    const Onnx__Graph *body = callee->model->proto->graph;
+    Scope scope = inner_scope(node, node->scratch, own_prefix(node));
+    scope.outer = NULL;
+    scope.opset = callee->model->opset;
+    bind_callee(node, callee, &scope);
+    importer->model = callee->model;
+    import_nodes(importer, &scope, body->node, body->n_node);
+    for (size_t index = 0; index < body->n_output; index++) {
+        set_output(node, index, scope_find(importer, &scope, body->output[index]->name));
+    }
+    importer->model = caller;
+    return NULL;
+}
+
 static Value *lower_gradient(Lowering *node) {
     int count = node->input_count - 1;
     if (node->output_count != count) {
@@ -170,6 +229,7 @@ static Value *lower_gradient(Lowering *node) {
 const Operator FUNCTION_CALL = {"function", lower_call, 1, "arguments*?~", NULL};
 
 const Operator CONTROL_OPERATORS[] = {
+    {"Call", lower_file_call, 1, "inputs*", "file prefix", "Weft's own: runs an ONNX file inside an inline graph."},
     {"Grad", lower_gradient, 1, "y x*", "",
      "Weft's own: the gradient of the sum of y for each x. It can be nested."},
     {"If", lower_if, 1, "cond!", "then_branch else_branch"},

@@ -160,7 +160,23 @@ static void check_nested_gradients(Table *tested) {
     CHECK(OUTPUT_IS(graph, "second", SHAPE(2), 12, -6));
 }
 
+static void check_called_file(Table *tested) {
+    const char *path = write_message("scale.onnx", model_message("{inputs: {x: {shape: [1]}}, params: {w: {shape: [1]}},"
+                                                                 " nodes: [{op: Mul, in: [x, w], out: y}], outputs: [y]}"));
+    Graph *graph = import_noted(arena_format(test_arena,
+                                             "{inputs: {x: {shape: [2]}}, outputs: [c], nodes: ["
+                                             " {op: Call, in: x, out: a, attrs: {file: &file '%s'}},"
+                                             " {op: Call, in: a, out: b, attrs: {file: *file}},"
+                                             " {op: Call, in: b, out: c, attrs: {file: *file, prefix: other.}}]}", path),
+                                tested);
+    set_variable(graph, "x", tensor_of(DTYPE_F32, SHAPE(2), (double[]){1, -1}));
+    set_variable(graph, "w", tensor_of(DTYPE_F32, SHAPE(1), (double[]){2}));
+    set_variable(graph, "other.w", tensor_of(DTYPE_F32, SHAPE(1), (double[]){5}));
+    CHECK(graph->variables.count == 3 && OUTPUT_IS(graph, "c", SHAPE(2), 20, -20));
+}
+
 void check_examples(Table *tested) {
+    check_called_file(tested);
     check_fixed_examples(tested);
     check_distributions(tested);
     check_attention(0, tested);
