@@ -25,7 +25,8 @@ static bool adopt_weights(Model *model, const Callee *callee, const Entry *entry
             LIST_PUSH(model->arena, &weight.aliases, name);
         }
         if (table_find_name(&model->weights_by_name, weight.name)) {
-            return entry_refuse(entry, error, "another file has a weight '%s' too; give one of them a prefix", weight.name);
+            return entry_refuse(entry, error, "another file has a weight '%s' too; give one of them a prefix",
+                                weight.name);
         }
         model_add_weight(model, &weight, error);
     }
@@ -47,8 +48,13 @@ bool model_add_callee(Model *model, const Entry *entry, const Onnx__Node *call, 
     Callee *callee = table_find_name(&model->callees_by_file, key);
     if (!callee) {
         callee = ARENA_NEW(arena, Callee);
-        *callee = (Callee){model_open(arena, path_beside(arena, document_of(arena, entry), file), error), prefix};
-        if (!callee->model || !adopt_weights(model, callee, entry, error)) {
+        *callee =
+            (Callee){model_open(arena, path_beside(arena, document_of(arena, entry), file), error), prefix};
+        if (!callee->model) {
+            error_locate(error, "%s", entry->place);
+            return false;
+        }
+        if (!adopt_weights(model, callee, entry, error)) {
             return false;
         }
         table_put_name(&model->callees_by_file, key, callee);

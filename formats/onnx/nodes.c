@@ -240,6 +240,10 @@ static void import_node(Importer *importer, Scope *scope, const Onnx__Node *prot
         error_locate(graph->error, "%s: node '%s' (%s)", origin.place, origin.name, origin.op);
         importer->located = true;
     }
+    const char *advice = graph_failed(graph) && !scope->depth ? pytorch_advice(importer->model, proto) : NULL;
+    if (advice) {
+        error_add_line(graph->error, "%s: node '%s': %s", origin.place, origin.name, advice);
+    }
 }
 
 void import_nodes(Importer *importer, Scope *scope, Onnx__Node *const *nodes, size_t count) {

@@ -125,7 +125,8 @@ static MissingList list_missing(const Model *model, const char *introduction) {
     for (const char *at = strstr(signature_of(model), introduction); at; at = strstr(at, introduction)) {
         at += strlen(introduction);
         const char *name = arena_format(model->arena, "%.*s", (int)strcspn(at, "'"), at);
-        if (!table_find_name(&model->weights_by_name, name)) {
+        const Weight *weight = table_find_name(&model->weights_by_name, name);
+        if (!weight || weight->kind == WEIGHT_FOLDED) {
             LIST_PUSH(model->arena, &missing, (Missing){.name = name});
         }
     }
@@ -297,6 +298,19 @@ static const char *find_in_call(const Onnx__Node *node, const char *start) {
 
 bool pytorch_is_detach(const Onnx__Node *node) {
     return find_in_call(node, "[target=torch.ops.aten.detach") != NULL;
+}
+
+const char *pytorch_advice(const Model *model, const Onnx__Node *node) {
+    if (find_in_call(node, "embedding_bag.") || (pytorch_exported(model) && proto_is_op(node, "Loop"))) {
+        return "if this is an EmbeddingBag, export with dynamo=False, or pad the bags to one length and "
+               "write it as "
+               "nn.Embedding(rows, width, padding_idx=PAD)(ids).sum(1)";
+    }
+    if (pytorch_exported(model) && proto_is_op(node, "NonZero")) {
+        return "x[mask] has a shape that depends on data; write torch.where(mask, x, 0) or x.masked_fill "
+               "instead";
+    }
+    return NULL;
 }
 
 int64_t pytorch_padding_index(const Onnx__Node *node) {

@@ -24,6 +24,9 @@ const char *pytorch_module(Arena *arena, const Onnx__Node *node);
 
 bool pytorch_is_detach(const Onnx__Node *node);
 
+/* How to rewrite the PyTorch code behind a node that cannot be lowered, or NULL. */
+const char *pytorch_advice(const Model *model, const Onnx__Node *node);
+
 /* The row of an embedding that gets no gradient, or -1. */
 int64_t pytorch_padding_index(const Onnx__Node *node);
 
