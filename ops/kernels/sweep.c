@@ -203,3 +203,7 @@ int64_t sweep_outer_extent(const Sweep *sweep) {
 int64_t sweep_outer_stride(const Sweep *sweep, int tensor) {
     return sweep->ports[tensor].strides[0];
 }
+
+SweepOutput sweep_output(const Sweep *sweep, int tensor) {
+    return sweep->ports[tensor].output;
+}

@@ -41,6 +41,8 @@ Sweep *sweep_create(const SweepSpec *spec, Arena *arena);
 int64_t sweep_outer_extent(const Sweep *sweep);
 int64_t sweep_outer_stride(const Sweep *sweep, int tensor);
 
+SweepOutput sweep_output(const Sweep *sweep, int tensor);
+
 int64_t sweep_scratch_bytes(const Sweep *sweep, int threads);
 
 typedef struct {

@@ -11,7 +11,6 @@ enum {
     HEAVY_SLICE_BYTES = 1 << 20,    /* A heavy kernel needs this much to reach its speed. */
     COARSEST_SLICE_BYTES = 4 << 20, /* Several such slices are all that L3 can be trusted to keep. */
     CACHED_BYTES = 4 << 20,         /* A heavy kernel's tensor of this size stays in L3 without slicing. */
-    SMALL_BYTES = 32 << 10,         /* A task whose places are no larger hardly disturbs the cache. */
     OVERHEAD_RATIO = 4, /* A slice is this many times what it must read or add up all over again. */
     MOST_POSTPONED = 64,
     UNIT_MULTIPLE = 16, /* Fine units go in whole cache lines. */
@@ -48,19 +47,11 @@ static Marks *marks_of(const Banding *banding, const Task *task, int place) {
     return &banding->marks[task->places[place].buffer->id];
 }
 
-static int widest_place(const Task *task) {
-    int widest = 0;
-    for (int place = 1; place < task->place_count; place++) {
-        widest = place_bytes(&task->places[place]) > place_bytes(&task->places[widest]) ? place : widest;
-    }
-    return widest;
-}
-
 /* The factor that is outermost in a kernel's largest tensor, if blocks of it are independent. */
 static Slicing kernel_slicing(const Task *task) {
     const Node *node = task->node;
     const Rule *rule = node->rule;
-    int place = widest_place(task);
+    int place = task_widest_place(task);
     const Tensor *tensor = &task->places[place].tensor;
     const Mapping *mapping = task_mapping(task, place);
     int order[MAX_RANK];
@@ -124,10 +115,6 @@ static Division divide_both(Division a, Division b) {
 static bool is_useful(Division division) {
     return division.most_slices > 1 && division.widest > 2 * SLICE_BYTES &&
            division.widest / division.most_slices <= COARSEST_SLICE_BYTES;
-}
-
-static bool is_small(const Task *task) {
-    return place_bytes(&task->places[widest_place(task)]) <= SMALL_BYTES;
 }
 
 static bool reads_postponed(const Banding *banding, const Task *task) {
@@ -228,7 +215,8 @@ static void emit_accumulation(Banding *banding, Task *task, int place) {
     places[1].buffer->spans_band = true;
     task->places[place].buffer = places[0].buffer;
     Task *sum = task_create(program, TASK_ACCUMULATE, task->node, places, 1, 2);
-    sum->reduction = task->kind == TASK_SWEEP ? task->reduction : task->node->rule->reduction;
+    sum->reduction =
+        task->kind == TASK_SWEEP ? sweep_output(task->sweep, place).reduction : task->node->rule->reduction;
     emit(banding, sum, task->band);
 }
 
@@ -278,7 +266,7 @@ static void place_task(Banding *banding, Task *task) {
         join(banding, task);
         return;
     }
-    if (banding->members.count && is_small(task) && banding->postponed.count < MOST_POSTPONED) {
+    if (banding->members.count && task_is_small(task) && banding->postponed.count < MOST_POSTPONED) {
         if (reads_band(banding, task) || reads_postponed(banding, task) || task_updates(task) ||
             (task->kind == TASK_MOVE && banding->move_postponed)) {
             postpone(banding, task);

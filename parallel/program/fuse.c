@@ -1,250 +1,232 @@
-/* Fusion. Going backwards, a formula joins the sweep of its first user, if that reads its result element for
- * element. The sweep stays where its last formula was, so no cycle can form. Results that others read too are
- * stored as well. */
+/* Fusion, in two passes backwards. A group of formulas runs where its last one was, so no cycle can form.
+ *
+ * First a formula joins the group of its first user, if that reads its result element for element. Then a
+ * group joins the next one that goes through the same large buffer, as the reductions of one tensor do. Small
+ * tasks make way for that, by waiting until they are needed. */
+#include "core/integer.h"
+#include "parallel/program/formulas.h"
 #include "parallel/program/passes.h"
 
-/* What one task will be: a sweep's formulas, latest first and all on one shape, or any other task alone. */
+#include <stdlib.h>
+
+/* What one task will be: a sweep's formulas, or any other task alone. */
 typedef struct {
-    int position;
+    int index;    /* Of its last task. */
+    int position; /* It runs no later than the task of this index. Ties go by `index`. */
     TaskList members;
     int tensor_count; /* At most. */
 } Group;
 
 typedef struct {
-    Group *first_reader;
-    int last_position; /* Of a reader. */
-    int reads;
-} Usage;
-
-typedef struct {
-    Program *program;
     Arena *temporary;
-    Usage *usages;     /* By buffer id. */
-    int *heavy_counts; /* By position: the heavy tasks up to it. */
+    Group **first_readers; /* This and the next three are by buffer id. */
+    Group **updaters;
+    int *last_positions; /* Of a reader. */
+    int *reads;
+    int *heavy_counts;    /* By task index: the heavy tasks up to it. */
+    LIST(Group *) groups; /* Latest first. */
 } Fusion;
 
-static Place *written(const Task *formula) {
-    return &formula->places[formula->read_count];
+static bool is_sweep(const Group *group) {
+    return group && group->members.items[0]->kind == TASK_FORMULA;
 }
 
-/* Counts the group's reads of a buffer. `same` gets their place, or NULL if they differ. */
-static int find_reads(const Group *group, const Buffer *buffer, const Place **same) {
-    int count = 0;
-    for (int member = 0; member < group->members.count; member++) {
-        const Task *task = group->members.items[member];
-        for (const Place *place = task->places; place < written(task); place++) {
-            if (place->buffer == buffer) {
-                *same = count == 0 || (*same && places_match(*same, place)) ? place : NULL;
-                count++;
-            }
+static bool runs_before(const Group *a, const Group *b) {
+    return a->position != b->position ? a->position < b->position : a->index < b->index;
+}
+
+static void note_uses(Fusion *fusion, const Task *task, Group *group) {
+    for (int place = task->read_count; place < task->place_count; place++) {
+        if (task->places[place].buffer->replaces) {
+            fusion->updaters[task->places[place].buffer->replaces->id] = group;
         }
     }
-    return count;
-}
-
-/* Two shapes under which the same buffer is walked, as the orders and extents of its axes in memory. */
-typedef struct {
-    int from_order[MAX_RANK];
-    int to_order[MAX_RANK];
-    Shape to_sorted;
-} Reframing;
-
-static Reframing reframing_of(const Tensor *from, const Tensor *to) {
-    Reframing reframing;
-    tensor_order(from, reframing.from_order);
-    tensor_order(to, reframing.to_order);
-    reframing.to_sorted = tensor_permuted(to, reframing.to_order).shape;
-    return reframing;
-}
-
-/* Whether the tasks' places are strided under the other shape too. With `apply`, they are changed to it. */
-static bool reframe(Task *const *tasks, int count, const Reframing *reframing, bool apply) {
-    for (int index = 0; index < count; index++) {
-        for (Place *place = tasks[index]->places; place <= written(tasks[index]); place++) {
-            Tensor sorted = tensor_permuted(&place->tensor, reframing->from_order);
-            if (!tensor_reshape(&sorted, &reframing->to_sorted, &sorted)) {
-                return false;
-            }
-            for (int axis = 0; apply && axis < sorted.shape.rank; axis++) {
-                place->tensor.shape.dims[reframing->to_order[axis]] = sorted.shape.dims[axis];
-                place->tensor.strides[reframing->to_order[axis]] = sorted.strides[axis];
-            }
-            place->tensor.shape.rank = apply ? sorted.shape.rank : place->tensor.shape.rank;
+    for (int place = 0; place < task->read_count; place++) {
+        int id = task->places[place].buffer->id;
+        if (!fusion->first_readers[id] || runs_before(group, fusion->first_readers[id])) {
+            fusion->first_readers[id] = group;
         }
+        fusion->last_positions[id] = (int)larger(fusion->last_positions[id], group->position);
     }
-    return true;
-}
-
-static bool try_reframe(Task *const *tasks, int count, const Tensor *from, const Tensor *to) {
-    Reframing reframing = reframing_of(from, to);
-    return reframe(tasks, count, &reframing, false) && reframe(tasks, count, &reframing, true);
-}
-
-/* Brings a formula and a group, which has views between them, onto the shape of either. */
-static bool share_shape(Task *formula, Group *group, const Place *read) {
-    if (places_match(written(formula), read)) {
-        return true;
-    }
-    return place_fills_buffer(read) && (try_reframe(&formula, 1, &written(formula)->tensor, &read->tensor) ||
-                                        try_reframe(group->members.items, group->members.count, &read->tensor,
-                                                    &written(formula)->tensor));
 }
 
 /* Whether waiting for the group would keep more memory alive, for long, than running now. */
-static bool hoards(const Fusion *fusion, const Task *formula, int position, const Group *group) {
+static bool hoards(const Fusion *fusion, const Task *formula, int index, const Group *group) {
     int64_t bytes = 0;
-    for (const Place *place = formula->places; place < written(formula); place++) {
+    for (const Place *place = formula->places; place < formula_result(formula); place++) {
         if (place->buffer->home == HOME_WORKSPACE &&
-            fusion->usages[place->buffer->id].last_position < group->position) {
+            fusion->last_positions[place->buffer->id] < group->position) {
             bytes += place->buffer->bytes;
         }
     }
-    return bytes >= 2 * written(formula)->buffer->bytes &&
-           fusion->heavy_counts[group->position] - fusion->heavy_counts[position] > 1;
+    return bytes >= 2 * formula_result(formula)->buffer->bytes &&
+           fusion->heavy_counts[group->position] - fusion->heavy_counts[index] > 1;
 }
 
-static bool is_stored(const Fusion *fusion, const Buffer *buffer, int reads_within) {
-    return buffer->kept || fusion->usages[buffer->id].reads > reads_within;
-}
-
-static Group *join_first_reader(Fusion *fusion, Task *task, int position) {
-    if (task->kind != TASK_FORMULA || task->reduced) {
+static Group *join_first_user(Fusion *fusion, Task *task, int index) {
+    if (task->kind != TASK_FORMULA || task->reduces) {
         return NULL;
     }
-    const Buffer *result = written(task)->buffer;
-    Group *group = fusion->usages[result->id].first_reader;
-    if (!group || group->members.items[0]->kind != TASK_FORMULA || group->members.count == MAX_SWEEP_STEPS ||
-        hoards(fusion, task, position, group)) {
+    const Buffer *result = formula_result(task)->buffer;
+    Group *group = fusion->first_readers[result->id];
+    if (!is_sweep(group) || group->members.count == MAX_SWEEP_STEPS || hoards(fusion, task, index, group)) {
         return NULL;
     }
     const Place *read = NULL;
-    int reads = find_reads(group, result, &read);
-    int tensor_count = group->tensor_count - reads + task->read_count + is_stored(fusion, result, reads);
-    if (!read || tensor_count > MAX_SWEEP_TENSORS || !share_shape(task, group, read)) {
+    int reads = formulas_find_reads(&group->members, result, &read);
+    bool stored = result->kept || fusion->reads[result->id] > reads;
+    int tensor_count = group->tensor_count - reads + task->read_count + stored;
+    if (!read || tensor_count > MAX_SWEEP_TENSORS ||
+        !formulas_share_shape(&(TaskList){&task, 1}, formula_result(task), &group->members, read)) {
         return NULL;
     }
     group->tensor_count = tensor_count;
     return group;
 }
 
-static Group *group_task(Fusion *fusion, Task *task, int position) {
-    Group *group = join_first_reader(fusion, task, position);
+static void group_task(Fusion *fusion, Task *task, int index) {
+    Group *group = join_first_user(fusion, task, index);
     if (!group) {
         group = ARENA_NEW(fusion->temporary, Group);
-        *group = (Group){.position = position, .tensor_count = task->place_count};
+        *group = (Group){.index = index, .position = index, .tensor_count = task->place_count};
+        LIST_PUSH(fusion->temporary, &fusion->groups, group);
     }
     LIST_PUSH(fusion->temporary, &group->members, task);
-    for (int index = 0; index < task->read_count; index++) {
-        Usage *usage = &fusion->usages[task->places[index].buffer->id];
-        if (!usage->first_reader || group->position < usage->first_reader->position) {
-            usage->first_reader = group;
-        }
-        usage->last_position =
-            group->position > usage->last_position ? group->position : usage->last_position;
-        usage->reads++;
+    note_uses(fusion, task, group);
+    for (int place = 0; place < task->read_count; place++) {
+        fusion->reads[task->places[place].buffer->id]++;
     }
-    return group;
 }
 
-/* A sweep while its formulas are being listed. */
-typedef struct {
-    SweepSpec spec;
-    Place places[MAX_SWEEP_TENSORS];
-    const Group *group;
-} Draft;
-
-/* The number of the member that writes the buffer, counted in running order, or -1. */
-static int writing_step(const Group *group, const Buffer *buffer) {
+/* The first group that reads a result of this one or updates an operand, or else `latest`. */
+static const Group *first_user(const Fusion *fusion, const Group *group, const Group *latest) {
     for (int member = 0; member < group->members.count; member++) {
-        if (written(group->members.items[member])->buffer == buffer) {
-            return group->members.count - 1 - member;
+        const Task *task = group->members.items[member];
+        for (int place = 0; place < task->place_count; place++) {
+            Group **users = place < task->read_count ? fusion->updaters : fusion->first_readers;
+            const Group *user = users[task->places[place].buffer->id];
+            latest = user && runs_before(user, latest) ? user : latest;
         }
     }
-    return -1;
+    return latest;
 }
 
-/* The value that a place stands for. One from outside becomes an input, if it is not one yet. */
-static int value_of(Draft *draft, const Place *place) {
-    int step = writing_step(draft->group, place->buffer);
-    if (step >= 0) {
-        return draft->spec.input_count + step;
-    }
-    for (int input = 0; input < draft->spec.input_count; input++) {
-        if (draft->places[input].buffer == place->buffer && places_match(&draft->places[input], place)) {
-            return input;
+/* Whether, on one shape, the later group reads the earlier one's results only element for element. */
+static bool reads_in_step(const Group *earlier, const Group *later) {
+    for (int member = 0; member < earlier->members.count; member++) {
+        const Task *formula = earlier->members.items[member];
+        const Place *read = NULL;
+        if (formulas_find_reads(&later->members, formula_result(formula)->buffer, &read) &&
+            (formula->reduces || !read || !places_match(read, formula_result(formula)))) {
+            return false;
         }
     }
-    draft->places[draft->spec.input_count] = *place;
-    return draft->spec.input_count++;
+    return true;
 }
 
-static void add_step(const Fusion *fusion, Draft *draft, const Task *formula) {
-    SweepSpec *spec = &draft->spec;
-    SweepStep *step = &spec->steps[spec->step_count++];
-    step->map = formula->map;
-    for (int index = 0; index < formula->read_count; index++) {
-        step->operands[index] = value_of(draft, &formula->places[index]);
+/* The next sweep that reads the place's buffer, if the group can be part of it. */
+static Group *sibling_through(const Fusion *fusion, const Group *group, const Place *place,
+                              const Group *limit) {
+    Group *later = fusion->first_readers[place->buffer->id];
+    if (place_bytes(place) <= SMALL_TASK_BYTES || place_bytes(place) != tensor_bytes(&place->tensor) ||
+        !is_sweep(later) || runs_before(limit, later) ||
+        group->members.count + later->members.count > MAX_SWEEP_STEPS ||
+        group->tensor_count + later->tensor_count > MAX_SWEEP_TENSORS) {
+        return NULL;
     }
-    const Place *result = written(formula);
     const Place *read = NULL;
-    if (formula == draft->group->members.items[0] ||
-        is_stored(fusion, result->buffer, find_reads(draft->group, result->buffer, &read))) {
-        draft->places[spec->input_count + spec->output_count] = *result;
-        spec->outputs[spec->output_count++] =
-            (SweepOutput){value_of(draft, result), formula->reduced != 0, formula->reduction};
+    formulas_find_reads(&later->members, place->buffer, &read);
+    bool joins = read && formulas_share_shape(&group->members, place, &later->members, read);
+    return joins && reads_in_step(group, later) ? later : NULL;
+}
+
+static Group *find_sibling(const Fusion *fusion, const Group *group, const Group *limit) {
+    for (int member = 0; is_sweep(group) && member < group->members.count; member++) {
+        const Task *formula = group->members.items[member];
+        for (int place = 0; place < formula->place_count; place++) {
+            Group *sibling = sibling_through(fusion, group, &formula->places[place], limit);
+            if (sibling) {
+                return sibling;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool group_is_small(const Group *group) {
+    bool small = true;
+    for (int member = 0; small && member < group->members.count; member++) {
+        const Task *task = group->members.items[member];
+        small = task_is_small(task) && !task_is_heavy(task);
+    }
+    return small;
+}
+
+/* Nothing is put off past a heavy task, or a move past another. */
+static void join_siblings(Fusion *fusion, int task_count) {
+    const Group end = {.index = task_count, .position = task_count};
+    const Group *next_heavy = &end;
+    const Group *next_move = &end;
+    for (int index = 0; index < fusion->groups.count; index++) {
+        Group *group = fusion->groups.items[index];
+        const Task *last = group->members.items[0];
+        const Group *limit = first_user(fusion, group, next_heavy);
+        Group *sibling = find_sibling(fusion, group, limit);
+        if (!sibling && group_is_small(group)) {
+            group->position =
+                (int)smaller(limit->position, last->kind == TASK_MOVE ? next_move->position : task_count);
+        }
+        for (int member = 0; member < group->members.count; member++) {
+            note_uses(fusion, group->members.items[member], sibling ? sibling : group);
+            if (sibling) {
+                LIST_PUSH(fusion->temporary, &sibling->members, group->members.items[member]);
+            }
+        }
+        if (sibling) {
+            sibling->tensor_count += group->tensor_count;
+            group->members.count = 0;
+        }
+        next_heavy = task_is_heavy(last) ? group : next_heavy;
+        next_move = last->kind == TASK_MOVE ? group : next_move;
     }
 }
 
-static Task *make_sweep(const Fusion *fusion, const Group *group) {
-    Draft draft;
-    draft.group = group;
-    draft.spec.input_count = draft.spec.output_count = draft.spec.step_count = 0;
-    double flops = 0;
-    for (int member = group->members.count - 1; member >= 0; member--) {
-        const Task *formula = group->members.items[member];
-        for (int index = 0; index < formula->read_count; index++) {
-            value_of(&draft, &formula->places[index]);
-        }
-        flops += formula->flops;
-    }
-    for (int member = group->members.count - 1; member >= 0; member--) {
-        add_step(fusion, &draft, group->members.items[member]);
-    }
-    const Task *last = group->members.items[0];
-    Task *task = task_create(fusion->program, TASK_SWEEP, last->node, draft.places, draft.spec.input_count,
-                             draft.spec.output_count);
-    for (int index = 0; index < task->place_count; index++) {
-        draft.spec.tensors[index] = draft.places[index].tensor;
-    }
-    task->sweep = sweep_create(&draft.spec, fusion->program->arena);
-    task->reduced = last->reduced << (draft.spec.output_count - 1);
-    task->reduction = last->reduction;
-    task->flops = flops;
-    return task;
+static int compare_groups(const void *left, const void *right) {
+    const Group *a = *(Group *const *)left;
+    const Group *b = *(Group *const *)right;
+    return runs_before(b, a) - runs_before(a, b);
 }
 
 void fuse_formulas(Program *program, Arena *temporary) {
     TaskList *tasks = &program->tasks;
     Fusion fusion = {
-        .program = program,
         .temporary = temporary,
-        .usages = ARENA_ARRAY(temporary, Usage, program->buffers.count),
+        .first_readers = ARENA_ARRAY(temporary, Group *, program->buffers.count),
+        .updaters = ARENA_ARRAY(temporary, Group *, program->buffers.count),
+        .last_positions = ARENA_ARRAY(temporary, int, program->buffers.count),
+        .reads = ARENA_ARRAY(temporary, int, program->buffers.count),
         .heavy_counts = ARENA_ARRAY(temporary, int, tasks->count),
     };
-    for (int position = 0, count = 0; position < tasks->count; position++) {
-        count += task_is_heavy(tasks->items[position]);
-        fusion.heavy_counts[position] = count;
+    for (int index = 0, count = 0; index < tasks->count; index++) {
+        count += task_is_heavy(tasks->items[index]);
+        fusion.heavy_counts[index] = count;
     }
-    Group **groups = ARENA_ARRAY(temporary, Group *, tasks->count);
-    for (int position = tasks->count - 1; position >= 0; position--) {
-        groups[position] = group_task(&fusion, tasks->items[position], position);
+    for (int index = tasks->count - 1; index >= 0; index--) {
+        group_task(&fusion, tasks->items[index], index);
     }
-    int count = 0;
-    for (int position = 0; position < tasks->count; position++) {
-        Task *task = tasks->items[position];
-        if (groups[position]->position == position) {
-            tasks->items[count++] = task->kind == TASK_FORMULA ? make_sweep(&fusion, groups[position]) : task;
+    fusion.updaters = ARENA_ARRAY(temporary, Group *, program->buffers.count);
+    fusion.first_readers = ARENA_ARRAY(temporary, Group *, program->buffers.count);
+    join_siblings(&fusion, tasks->count);
+    if (fusion.groups.count) {
+        qsort(fusion.groups.items, (size_t)fusion.groups.count, sizeof(Group *), compare_groups);
+    }
+    tasks->count = 0;
+    for (int index = 0; index < fusion.groups.count; index++) {
+        const Group *group = fusion.groups.items[index];
+        if (group->members.count) {
+            tasks->items[tasks->count++] = is_sweep(group)
+                                               ? formulas_make_sweep(program, &group->members, fusion.reads)
+                                               : group->members.items[0];
         }
     }
-    tasks->count = count;
 }

@@ -229,7 +229,7 @@ static void lower_reduction(Lowering *lowering, const Node *node, Place *places,
     }
     Task *task = add_task(lowering->program, TASK_FORMULA, node, places, 1);
     task->map = MAP_CAST;
-    task->reduced = 1;
+    task->reduces = true;
     task->reduction = rule->reduction;
     task->flops = (double)shape_count(&operand->shape);
 }

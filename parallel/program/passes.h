@@ -29,6 +29,9 @@ void lower_nodes(Program *program, const NodeList *nodes, Arena *temporary);
 /* Joins formulas into sweeps. */
 void fuse_formulas(Program *program, Arena *temporary);
 
+/* Moves the tasks that need run only once to the program's setup. */
+void hoist_setup(Program *program);
+
 /* Groups tasks into bands, and shrinks what stays inside a band to one slice. */
 void form_bands(Program *program, Arena *temporary);
 

@@ -31,8 +31,9 @@ static void size_scratch(Program *program) {
     int64_t alone = 0;
     int64_t in_lane = 0;
     int lanes = 0;
-    for (int index = 0; index < program->tasks.count; index++) {
-        Task *task = program->tasks.items[index];
+    for (int index = 0; index < program->setup.count + program->tasks.count; index++) {
+        Task *task = index < program->setup.count ? program->setup.items[index]
+                                                  : program->tasks.items[index - program->setup.count];
         int64_t bytes = task->kind == TASK_KERNEL ? choose_kernel(program, task)
                         : task->kind == TASK_SWEEP
                             ? sweep_scratch_bytes(task->sweep, task_threads(program, task))
@@ -57,6 +58,7 @@ Program *program_create(const Sharded *sharded, int rank, int threads, Arena *ar
     NodeList nodes = order_nodes(sharded->graph, &temporary);
     lower_nodes(program, &nodes, &temporary);
     fuse_formulas(program, &temporary);
+    hoist_setup(program);
     form_bands(program, &temporary);
     overlap_moves(program);
     share_buffers(program, &temporary);
@@ -80,8 +82,7 @@ ProgramMemory program_memory(const Program *program) {
     }
     for (int id = 0; id < program->buffers.count; id++) {
         const Buffer *buffer = program->buffers.items[id];
-        memory.inputs +=
-            buffer->home == HOME_INPUT || buffer->home == HOME_CONSTANT_BLOCK ? buffer->bytes : 0;
+        memory.inputs += buffer->home >= HOME_INPUT && buffer->home != HOME_CONSTANT ? buffer->bytes : 0;
     }
     return memory;
 }

@@ -15,7 +15,7 @@ Program *program_create(const Sharded *sharded, int rank, int threads, Arena *ar
 typedef struct {
     int64_t parameters; /* With the model's buffers. */
     int64_t optimizer;
-    int64_t inputs;      /* With the blocks of constants that have to be copied. */
+    int64_t inputs;      /* With what is copied or computed once from constants. */
     int64_t activations; /* Every value that the step computes, gradients and outputs too, laid out by
                             liveness. */
     int64_t scratch;     /* The kernels' own. */

@@ -35,7 +35,7 @@ static void trace_lives(const Sharing *sharing) {
 
 /* Whether a task may write one of its places over a buffer that it reads. */
 static bool can_overwrite(const Task *task, int written, const Buffer *old) {
-    bool is_sweep = task->kind == TASK_SWEEP && !(task->reduced >> (written - task->read_count) & 1);
+    bool is_sweep = task->kind == TASK_SWEEP && !sweep_output(task->sweep, written).reduces;
     for (int place = 0; place < task->read_count; place++) {
         bool in_step = is_sweep || (task->kind == TASK_KERNEL && task->node->op->in_place && place == 0);
         if (task->places[place].buffer == old &&

@@ -81,6 +81,18 @@ bool task_is_heavy(const Task *task) {
     return task->kind == TASK_KERNEL && task->node->op->fast;
 }
 
+int task_widest_place(const Task *task) {
+    int widest = 0;
+    for (int place = 1; place < task->place_count; place++) {
+        widest = place_bytes(&task->places[place]) > place_bytes(&task->places[widest]) ? place : widest;
+    }
+    return widest;
+}
+
+bool task_is_small(const Task *task) {
+    return place_bytes(&task->places[task_widest_place(task)]) <= SMALL_TASK_BYTES;
+}
+
 bool factor_is_looked_up(const Rule *rule, int factor) {
     return rule->factors[factor].indexed && rule->window_count == 0 && rule->operand_count > 1;
 }

@@ -8,15 +8,19 @@
 #include "ops/kernels/sweep.h"
 #include "parallel/program/program.h"
 
-enum { BUFFER_ALIGNMENT = 64 };
+enum {
+    BUFFER_ALIGNMENT = 64,
+    SMALL_TASK_BYTES = 32 << 10, /* Places no larger than this hardly disturb the cache. */
+};
 
 typedef enum {
     HOME_WORKSPACE,
     HOME_LANE, /* Holds one slice of a band, once for each thread that takes slices. */
     HOME_STORE,
     HOME_INPUT,
-    HOME_CONSTANT,       /* The constant's own memory. */
+    HOME_CONSTANT,       /* The constant's own memory. This and the rest never change. */
     HOME_CONSTANT_BLOCK, /* A copy of a constant's block that no strides describe. */
+    HOME_SETUP,          /* Computed from constants, before the first run. */
 } Home;
 
 typedef struct Buffer {
@@ -70,7 +74,7 @@ typedef struct {
     int place_count;
     Place *places;
     Map map;             /* Of a formula. */
-    unsigned reduced;    /* Bit i: it reduces into the i-th place that it writes. */
+    bool reduces;        /* A formula does, along the axes on which its result has stride 0. */
     Reduction reduction; /* Of a formula or an accumulation. */
     const Sweep *sweep;
     Kernel *kernel;
@@ -88,6 +92,7 @@ struct Program {
     int rank;
     int threads;
     LIST(Buffer *) buffers;
+    TaskList setup; /* Run once. None is a move or in a band. */
     TaskList tasks;
     Place *outputs; /* In the graph's order. */
     int move_count;
@@ -121,6 +126,9 @@ bool task_tiles(const Task *task, int place);
 
 /* Whether it does much arithmetic for each element, as a contraction does. */
 bool task_is_heavy(const Task *task);
+
+bool task_is_small(const Task *task);
+int task_widest_place(const Task *task);
 
 /* Whether a factor is only indexed into, as a lookup's table is, so that a kernel does not go through it. */
 bool factor_is_looked_up(const Rule *rule, int factor);

@@ -219,3 +219,27 @@ TEST(program, bad_data_is_reported_at_the_end_of_a_run) {
     CHECK(tensor_real(&executor_output(executor, 0)->tensor, 0) ==
           tensor_real(&table->variable->initial.stored, 6));
 }
+
+TEST(program, what_constants_decide_is_not_part_of_a_step) {
+    Dice dice = {9};
+    Graph *graph = test_graph();
+    Value *rows = build_iota(graph, DTYPE_I64, 300, 0, 2);
+    Value *mask = build_binary(graph, MAP_LESS, rows, build_iota(graph, DTYPE_I64, 300, 1, 2));
+    Value *x = random_input(graph, &dice, DTYPE_F32, SHAPE(300, 300));
+    graph_add_output(graph, "masked", build_where(graph, mask, x, build_scalar(graph, DTYPE_F32, 0)));
+    CHECK(program_task_count(one_rank_program(graph, 1)) == 1);
+    CHECK(program_error(graph, 1) == 0);
+}
+
+TEST(program, reductions_of_one_tensor_share_a_sweep) {
+    Dice dice = {10};
+    Graph *graph = test_graph();
+    Value *x = random_input(graph, &dice, DTYPE_F32, SHAPE(150, 70));
+    graph_add_output(graph, "means", build_mean(graph, x, axis_bit(0), false));
+    graph_add_output(graph, "peaks", build_reduce(graph, REDUCE_MAX, x, axis_bit(1), false));
+    graph_add_output(graph, "squares", sum_of(graph, build_multiply(graph, x, x)));
+    Program *program = one_rank_program(graph, 1);
+    CHECK(program_task_count(program) == 2);
+    CHECK(program_task_summary(program, 1).bytes < 1024);
+    check_on_threads(graph);
+}
