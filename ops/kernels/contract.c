@@ -1,7 +1,7 @@
 #include "ops/kernels/contract.h"
 
 #include "core/integer.h"
-#include "ops/kernels/gemm_blas.h"
+#include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/gemm_threads.h"
 
 #include <omp.h>

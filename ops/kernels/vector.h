@@ -88,13 +88,12 @@ ALWAYS_INLINE Vector vector_square_root(Vector x) {
     return NATIVE_SQUARE_ROOT(x);
 }
 
-/* Within 2 units in the last place, except that results below 2e-38 are 0. SLEEF's takes several times as
- * long, as it is a call that spills every register, and its subnormal results slow the products that take
- * them up. */
+/* Within 2 units in the last place, except that results below 2e-38 are 0. SLEEF's takes over twice as long,
+ * spills every register around its call, and gives subnormal results that slow the products after it. */
 ALWAYS_INLINE Vector vector_exp(Vector x) {
     typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
-    const float rounder =
-        0x1.8p23F + 126; /* Adding it leaves the exponent field of 2^(n - 1) in the low bits. */
+    /* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
+    const float rounder = 0x1.8p23F + 126;
     x = NATIVE_MINIMUM(vector_of(89), NATIVE_MAXIMUM(vector_of(-87.5F), x));
     const Vector rounded = x * 1.44269504F + rounder;
     const Vector n = rounded - rounder;

@@ -1,7 +1,7 @@
 /* Matrix products and attention on one core, beside OpenBLAS and the rate of bare multiply-adds. */
 #include "ops/composites/attention.h"
 #include "ops/gradient.h"
-#include "ops/kernels/gemm_blas.h"
+#include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/instruction_set.h"
 #include "tests/support/fast_kernels.h"
 #include "tests/support/test.h"

@@ -1,5 +1,5 @@
 #include "core/integer.h"
-#include "ops/kernels/gemm_strip.h"
+#include "ops/kernels/gemm/strip.h"
 
 enum { LINE_BYTES = 64 };
 

@@ -3,7 +3,7 @@
 
 #include "core/integer.h"
 #include "ops/composites/attention.h"
-#include "ops/kernels/attention_head.h"
+#include "ops/kernels/attention/head.h"
 #include "ops/kernels/gemm_threads.h"
 
 #include <omp.h>

@@ -2,10 +2,10 @@
  * L1 while it passes over a block. While a strip runs, it fetches a piece of what comes next, which is packed
  * as soon as the strip is done: so memory is read at an even pace, behind the arithmetic, however few the
  * rows. */
-#include "ops/kernels/gemm_packed.h"
+#include "ops/kernels/gemm/packed.h"
 
 #include "core/integer.h"
-#include "ops/kernels/gemm_strip.h"
+#include "ops/kernels/gemm/strip.h"
 
 enum {
     BLOCK_ELEMENTS = 48 * 1024, /* This block and the next fit a small L2. */

@@ -2,8 +2,8 @@
 #include "ops/kernels/gemm.h"
 
 #include "core/integer.h"
-#include "ops/kernels/gemm_blas.h"
-#include "ops/kernels/gemm_packed.h"
+#include "ops/kernels/gemm/blas.h"
+#include "ops/kernels/gemm/packed.h"
 
 enum {
     TINY_WORK = 128, /* Fewer multiplications than it costs to set anything else up. */

@@ -1,4 +1,4 @@
-#include "ops/kernels/attention_mask.h"
+#include "ops/kernels/attention/mask.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 #include "ops/composites/attention.h"
-#include "ops/kernels/attention_mask.h"
+#include "ops/kernels/attention/mask.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #define WEFT_OPS_KERNELS_ATTENTION_MASK_H
 
 #include "core/integer.h"
-#include "ops/kernels/attention_head.h"
+#include "ops/kernels/attention/head.h"
 #include "ops/kernels/gemm_tile.h"
 
 /* A narrow panel follows the edge of a mask closely. */

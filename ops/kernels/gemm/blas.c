@@ -1,4 +1,4 @@
-#include "ops/kernels/gemm_blas.h"
+#include "ops/kernels/gemm/blas.h"
 
 #include "core/integer.h"
 
