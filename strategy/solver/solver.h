@@ -27,8 +27,7 @@ typedef struct {
     const int64_t *costs; /* At [choice of `from` * choice count of `to` + choice of `to`]. */
 } SolverEdge;
 
-/* Memory that a variable holds from time `start` up to, and without, `end`. It may have any number of these.
- */
+/* Memory that a variable holds from time `start` up to, and without, `end`. It may have several. */
 typedef struct {
     int variable;
     int64_t start;

@@ -6,8 +6,7 @@
 
 #include <stdint.h>
 
-/* The cost of what is forbidden. Two of them add without overflow, and allowed totals stay below half of it.
- */
+/* The cost of what is forbidden. Two add without overflow, and allowed totals stay below half of it. */
 #define BARRED_BITS 61
 #define BARRED (INT64_C(1) << BARRED_BITS)
 

@@ -31,8 +31,7 @@ typedef struct {
 /* Applies every reduction, for as long as one helps and work is left. */
 void draft_reduce(Draft *draft);
 
-/* Bars each choice of the variable that another matches in cost and memory, whatever its neighbours choose.
- */
+/* Bars each choice that another matches in cost and memory, whatever the neighbours choose. */
 void draft_bar_dominated(Draft *draft, int variable);
 
 #endif

@@ -8,8 +8,7 @@ enum { PATIENCE = 6 }; /* Prices in a row that may fail to raise the bound. */
 #define SHARE_OF_GAP 0.1 /* Nor is this part of the gap that was asked for. */
 #define MOST_CAUTION 0.7 /* See market_quote. */
 
-/* Minimises the priced cost within the present branch. Sets the guess, and returns a bound in scaled units.
- */
+/* Minimises the priced cost within the present branch. Sets the guess, and returns a scaled bound. */
 static int64_t relax(Search *search, Messages *messages) {
     const Model *model = search->model;
     Eliminator *eliminator = search->eliminator;

@@ -81,8 +81,7 @@ static int split_by_memory(const Search *search, bool *side) {
     return best;
 }
 
-/* The number of choices that the site has left. Sets `one` to the guess if that is left, or else to another.
- */
+/* How many choices the site has left. Sets `one` to the guess if that is left, or else to another. */
 static int count_left(const Search *search, int site, int *one) {
     int count = 0;
     *one = search->guess[site];

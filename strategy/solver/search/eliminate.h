@@ -38,8 +38,7 @@ Eliminator *eliminator_create(Arena *arena, const Model *model, Budget *budget);
 /* Keeps wide sites in the core from now on, as far as it takes to reduce all sites within this much work. */
 void eliminator_ration(Eliminator *eliminator, const int *all_sites, const int *choices, int64_t work);
 
-/* Starts on these sites, while all others keep their choices. The caller may then add to the vertices' costs.
- */
+/* Starts on these sites, while all others keep their choices. The caller may then add to their costs. */
 void eliminator_load(Eliminator *eliminator, const int *sites, int count, const int *choices);
 
 /* Eliminates all but the core, which depends only on which sites were loaded. */

@@ -12,8 +12,8 @@ enum {
 
 #define LEAST_PRESSURE 1e-3
 #define MOST_PRESSURE 1e3
-#define PRESSURE_STEP 1.15                             /* Crosses that range in a hundred steps. */
-#define LARGEST_SURCHARGE ((double)CONFLICT_COST / 64) /* No saving is worth a conflict. */
+#define PRESSURE_STEP 1.15                     /* Crosses that range in a hundred steps. */
+#define LARGEST_SURCHARGE (CONFLICT_COST >> 6) /* No saving is worth a conflict. */
 #define SURCHARGE_MARGIN 1.2 /* Over the rate at which a move that does not fit stops paying. */
 
 struct Improver {
@@ -142,7 +142,7 @@ static void surcharge(const Improver *improver, int site, int64_t *costs) {
         for (const Usage *usage = owner->usages; usage; usage = usage->next) {
             bool live = usage->period.first <= toll->moment && toll->moment < usage->period.end;
             for (int choice = 0; live && choice < owner->count; choice++) {
-                double charge = fmin(toll->rate * (double)usage->bytes[choice], LARGEST_SURCHARGE);
+                double charge = fmin(toll->rate * (double)usage->bytes[choice], (double)LARGEST_SURCHARGE);
                 costs[choice] = add_costs(costs[choice], (int64_t)charge);
             }
             improver->budget->spent += 4 + (live ? 4 * owner->count : 0);
@@ -218,8 +218,7 @@ static bool try_move(Improver *improver, const int *sites, int count) {
     return helps;
 }
 
-/* Unmarks the marked sites that are connected to `start`, lists them as the part, and returns their number.
- */
+/* Moves the marked sites that are connected to `start` into the part, and returns their number. */
 static int collect_part(Improver *improver, int start) {
     int size = 1;
     improver->part[0] = start;

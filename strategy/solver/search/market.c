@@ -142,7 +142,7 @@ static Gate *make_gate(Market *market) {
 
 /* Adds a gate for the fullest moment and its equals. False if there is one already. */
 static bool add_gate(Market *market, int fullest) {
-    int moments[WIDEST_GATE];
+    int moments[WIDEST_GATE] = {0};
     int count = 0;
     for (int moment = 0; moment < market->model->moment_count && count < WIDEST_GATE; moment++) {
         moments[count] = moment;

@@ -10,8 +10,7 @@ enum {
     ROUNDS = 24,             /* No round of local search takes more than this part of the budget. */
 };
 
-/* One round of local search first frees memory that earns little, and then spends it on the best uses first.
- */
+/* A round of local search frees memory that earns little, and then spends it on the best uses first. */
 static const double THRIFTS[] = {1.25, 1, 1, 0.75, 0.5, 0.25, 0, 0};
 
 bool search_is_settled(const Search *search, int64_t bound) {
