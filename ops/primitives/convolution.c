@@ -6,7 +6,6 @@
 
 typedef struct {
     int64_t wanted; /* A ConvolutionPart. */
-    int64_t samples;
     int64_t groups;
     int64_t filters;  /* Of one group. */
     int64_t channels; /* Likewise. */
@@ -26,8 +25,8 @@ static void append_factor(Mapping *mapping, int factor) {
     }
 }
 
-static void map_parts(const Form *form, Rule *rule, Mapping *parts) {
-    int sample = rule_add_factor(rule, form->samples, FACTOR_FREE);
+static void map_parts(const Form *form, int64_t samples, Rule *rule, Mapping *parts) {
+    int sample = rule_add_factor(rule, samples, FACTOR_FREE);
     int group = form->grouped ? rule_add_factor(rule, form->groups, FACTOR_FREE) : NO_FACTOR;
     int filter = rule_add_factor(rule, form->filters, FACTOR_FREE);
     int channel = rule_add_factor(rule, form->channels, FACTOR_FREE);
@@ -55,7 +54,7 @@ static Value *apply(Graph *graph, Form form, ConvolutionPart wanted, Value *cons
     Rule rule = {.operand_count = 2, .result_count = 1, .reduction = REDUCE_SUM, .linear = 3, .flops = 2};
     NodeSpec spec = {.op = &OPS[wanted], .rule = &rule, .attributes = &form, .attributes_size = sizeof form};
     Mapping mappings[PART_COUNT] = {0};
-    map_parts(&form, &rule, mappings);
+    map_parts(&form, parts[wanted == PART_INPUT ? PART_OUTPUT : PART_INPUT]->shape.dims[0], &rule, mappings);
     for (ConvolutionPart part = 0; part < PART_COUNT; part++) {
         if (part != wanted) {
             rule.operands[operand_of(part, wanted)] = mappings[part];
@@ -243,7 +242,7 @@ static bool check_operands(Graph *graph, const Value *x, const Value *weights, i
 
 static Value *convolve(Graph *graph, Value *x, Side side, Value *weights, int64_t groups,
                        const Sliding *sliding) {
-    Form form = {.samples = x->shape.dims[0], .groups = groups, .grouped = groups > 1};
+    Form form = {.groups = groups, .grouped = groups > 1};
     if (!check_operands(graph, x, weights, groups, side) ||
         !geometry_make(graph, x, side, &weights->shape.dims[2], sliding, &form.geometry)) {
         return graph->poison;
