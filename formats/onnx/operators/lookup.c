@@ -1,6 +1,7 @@
 /* The Gather and Scatter families. */
 #include "formats/onnx/operators/lowering.h"
 #include "formats/onnx/pytorch.h"
+#include "ops/evaluate.h"
 
 /* The rows that an embedding looked up at its padding index pass no gradient back. */
 static Value *hold_padding(Lowering *node, Value *rows, Value *indices, int64_t padding) {
@@ -122,6 +123,25 @@ static Shape addressed_shape(Lowering *node, int end) {
     return shape;
 }
 
+/* Whether each sample looks up only its own row, as in x[arange(batch), ...]. Such a lookup can be cut by
+ * sample without moving the data, and does not depend on the batch size. */
+static bool stays_in_its_row(Lowering *node) {
+    enum { LARGEST_EXAMINED = 1 << 20 };
+    Value *indices = node->inputs[1];
+    const Shape *shape = &indices->shape;
+    int64_t count = shape_count(shape);
+    if (shape->rank < 2 || shape->dims[0] != node->inputs[0]->shape.dims[0] || !value_is_static(indices) ||
+        count > LARGEST_EXAMINED) {
+        return false;
+    }
+    const Tensor *known = evaluate_constant(node->graph, indices);
+    bool stays = known != NULL;
+    for (int64_t index = 0; stays && index < count; index += shape->dims[shape->rank - 1]) {
+        stays = tensor_integer(known, index) == index / (count / shape->dims[0]);
+    }
+    return stays;
+}
+
 static Value *lower_gather_nd(Lowering *node) {
     Value *data = node->inputs[0];
     int batch = (int)attribute_between(node, "batch_dims", 0, 0, MAX_RANK - 1);
@@ -129,7 +149,12 @@ static Value *lower_gather_nd(Lowering *node) {
     if (!depth) {
         return NULL;
     }
-    Value *places = flat_places(node, node->inputs[1], &data->shape, batch);
+    Value *indices = node->inputs[1];
+    if (!batch && depth > 1 && stays_in_its_row(node)) {
+        batch = 1;
+        indices = build_slice(node->graph, indices, indices->shape.rank - 1, 1, --depth, 1);
+    }
+    Value *places = flat_places(node, indices, &data->shape, batch);
     Value *table = merge_axes(node, data, batch, batch + depth);
     if (!batch || failed(node)) {
         return build_take(node->graph, table, places, 0);
