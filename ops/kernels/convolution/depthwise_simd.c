@@ -4,8 +4,8 @@
 #include <math.h>
 
 enum {
-    GROUPS_AT_ONCE = 128,
-    STAGED_FLOATS = 1 << 15, /* A quarter of a small L2. */
+    GROUPS_AT_ONCE = 256,
+    STAGED_FLOATS = 1 << 14, /* An eighth of a small L2. */
     SUMS = 8,                /* Enough to hide their latency. */
 };
 
@@ -47,7 +47,7 @@ ALWAYS_INLINE void add_up(Vector *sums, const Sums *work, int64_t first, int cou
     }
 }
 
-static void box_outputs(const Convolution *block, const Plan *plan, int64_t positions) {
+static void box_outputs(const Convolution *block, const Plan *plan, int64_t positions, Lookahead *lookahead) {
     const int64_t groups = block->output.shape.dims[CHANNEL_AXIS];
     const int64_t stride = block->output.strides[CHANNEL_AXIS];
     Sums work = {.offsets = plan->positions,
@@ -59,6 +59,7 @@ static void box_outputs(const Convolution *block, const Plan *plan, int64_t posi
         for (int64_t group = 0; group < groups; group += LANES) {
             work.data = plan->stage.data + group;
             work.factors = plan->weights + group;
+            lookahead_step(lookahead);
             Vector sums[SUMS];
             add_up(sums, &work, first, SUMS);
             float *output = (float *)block->output.data + group * stride;
@@ -71,12 +72,15 @@ static void box_outputs(const Convolution *block, const Plan *plan, int64_t posi
 }
 
 /* With one more sum than the outputs' pass, which takes the commonest window in one go. */
-static void box_weights(const Convolution *block, const Plan *plan, int64_t positions) {
+static void box_weights(const Convolution *block, const Plan *plan, int64_t positions, Lookahead *lookahead) {
     const int64_t groups = block->output.shape.dims[CHANNEL_AXIS];
     const int64_t stride = block->output.strides[CHANNEL_AXIS];
     for (int64_t group = 0; group < groups; group += LANES) {
         const float *output = (const float *)block->output.data + group * stride;
         for (int64_t position = 0; position < positions; position++) {
+            if (position % SUMS == 0) {
+                lookahead_step(lookahead);
+            }
             vector_store(plan->column + position * LANES,
                          load_lanes(output + plan->outputs[position], stride, groups - group));
         }
@@ -118,14 +122,15 @@ static void run_groups(Convolution some, const Plan *plan) {
     if (some.wanted == PART_OUTPUT) {
         exchange_weights(&some, plan);
     }
-    int64_t place[MAX_RANK] = {0};
-    do {
-        Convolution block = boxes_at(&some, &plan->boxes, place);
-        VARIANT(stage_fill)(&plan->stage, &block);
-        list_output_offsets(plan->outputs, &block);
-        int64_t positions = VARIANT(stage_positions)(&plan->stage, &block, plan->positions);
-        (some.wanted == PART_OUTPUT ? box_outputs : box_weights)(&block, plan, positions);
-    } while (shape_next(&plan->boxes.grid, place));
+    BoxWalk walk;
+    for (box_start(&walk, &some, &plan->boxes); walk.more; box_next(&walk)) {
+        VARIANT(stage_fill)(&plan->stage, &walk.block);
+        list_output_offsets(plan->outputs, &walk.block);
+        int64_t positions = VARIANT(stage_positions)(&plan->stage, &walk.block, plan->positions);
+        Lookahead lookahead =
+            look_ahead(&walk.next, &walk.next, ceil_divide(positions, SUMS) * plan->groups / LANES);
+        (some.wanted == PART_OUTPUT ? box_outputs : box_weights)(&walk.block, plan, positions, &lookahead);
+    }
     if (some.wanted == PART_WEIGHTS) {
         exchange_weights(&some, plan);
     }
@@ -138,7 +143,8 @@ static Plan make_plan(const Convolution *problem, Scratch *scratch) {
     /* Boxes at least as high as two windows keep the halo's share small. */
     int64_t rows = smaller(2 * problem->geometry.slides[HEIGHT].taps, loop_extent(problem, LOOP_HEIGHT));
     rows = even_part(loop_extent(problem, LOOP_HEIGHT), rows);
-    plan.boxes = boxes_choose(problem, STAGED_FLOATS / (plan.groups * staged_per_output(problem)), rows);
+    plan.boxes =
+        boxes_choose(problem, STAGED_FLOATS / (plan.groups * staged_per_output(problem) * rows), rows, 1);
     int64_t positions = shape_count(&plan.boxes.box);
     plan.stage = VARIANT(stage_take)(problem, &plan.boxes.box, plan.groups, STAGE_CHANNELS_LAST, scratch);
     plan.taps = SCRATCH_ARRAY(scratch, int64_t, plan.tap_count);

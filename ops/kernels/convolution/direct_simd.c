@@ -84,10 +84,11 @@ ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t co
     }
 }
 
-static __attribute__((noinline)) void multiply(Product product) {
+static __attribute__((noinline)) void multiply(Product product, Lookahead *lookahead) {
     for (int64_t column = 0; column < product.columns; column += TILE_COLUMNS) {
         int64_t vectors = ceil_divide(product.columns - column, LANES);
         for (int64_t row = 0; row < product.rows; row += TILE_ROWS) {
+            lookahead_step(lookahead);
             if (vectors > TILE_VECTORS / 2) {
                 multiply_tile(&product, row, column, TILE_VECTORS);
             } else if (vectors > 1) {
@@ -106,7 +107,7 @@ static Plan make_plan(const Convolution *problem, Scratch *scratch) {
     Plan plan = {.chunk = smaller(channels, lines * LINE_FLOATS),
                  .filters = round_up(loop_extent(problem, LOOP_FILTERS), TILE_COLUMNS)};
     int64_t wanted = STAGED_FLOATS / (plan.chunk * staged_per_output(problem));
-    plan.boxes = boxes_choose(problem, clamp(wanted, FEWEST_POSITIONS, MOST_POSITIONS), 1);
+    plan.boxes = boxes_choose(problem, clamp(wanted, FEWEST_POSITIONS, MOST_POSITIONS), 1, 1);
     int64_t positions = shape_count(&plan.boxes.box);
     StageOrder order =
         columns_adjoin(&problem->input) && (channels < LANES || !channels_adjoin(&problem->input))
@@ -155,7 +156,8 @@ static void pack_outputs(const Convolution *block, const Plan *plan, int64_t pos
     }
 }
 
-static void run_box(const Convolution *block, const Plan *plan, bool first_box) {
+static void run_box(const BoxWalk *walk, const Plan *plan) {
+    const Convolution *block = &walk->block;
     int64_t taps = tap_count(block);
     int64_t filters = loop_extent(block, LOOP_FILTERS);
     int64_t positions = VARIANT(stage_positions)(&plan->stage, block, plan->positions);
@@ -164,6 +166,10 @@ static void run_box(const Convolution *block, const Plan *plan, bool first_box) 
         pack_outputs(block, plan, positions);
         list_offsets(plan->result_rows, &SHAPE(taps * plan->chunk), &plan->filters);
     }
+    int64_t chunks = ceil_divide(loop_extent(block, LOOP_CHANNELS), plan->chunk);
+    int64_t rows = block->wanted == PART_OUTPUT ? positions : taps * plan->chunk;
+    Lookahead lookahead = look_ahead(&walk->next, &walk->next,
+                                     chunks * ceil_divide(rows, TILE_ROWS) * plan->filters / TILE_COLUMNS);
     for (int64_t first = 0; first < loop_extent(block, LOOP_CHANNELS); first += plan->chunk) {
         Convolution chunk = *block;
         loop_narrow(&chunk, LOOP_CHANNELS, first, plan->chunk);
@@ -183,7 +189,8 @@ static void run_box(const Convolution *block, const Plan *plan, bool first_box) 
                            .rows = forward ? positions : depth,
                            .columns = forward ? filters : round_up(filters, LANES),
                            .depth = forward ? depth : positions,
-                           .accumulate = forward ? first > 0 : !first_box});
+                           .accumulate = forward ? first > 0 : !walk->first},
+                 &lookahead);
     }
 }
 
@@ -195,13 +202,10 @@ static void run(const Convolution *problem, Scratch *scratch) {
     if (problem->wanted == PART_OUTPUT) {
         exchange_weights(problem, &plan);
     }
-    int64_t place[MAX_RANK] = {0};
-    bool first_box = true;
-    do {
-        Convolution block = boxes_at(problem, &plan.boxes, place);
-        run_box(&block, &plan, first_box);
-        first_box = false;
-    } while (shape_next(&plan.boxes.grid, place));
+    BoxWalk walk;
+    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
+        run_box(&walk, &plan);
+    }
     if (problem->wanted == PART_WEIGHTS) {
         exchange_weights(problem, &plan);
     }

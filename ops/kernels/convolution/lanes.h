@@ -5,6 +5,15 @@
 #include "core/integer.h"
 #include "ops/kernels/vector.h"
 
+/* Keeps the compiler from loading the vector again in each instruction that uses it. */
+ALWAYS_INLINE Vector load_once(const float *from) {
+    Vector x = vector_load(from);
+#if defined(__x86_64__)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* A vector of which only `count` lanes exist, `stride` apart. The others load as zeros. */
 ALWAYS_INLINE Vector load_lanes(const float *from, int64_t stride, int64_t count) {
     if (stride == 1 && count >= LANES) {

@@ -1,6 +1,6 @@
 #include "ops/kernels/convolution/method.h"
 
-enum { ABSENT = -1, BOX_RANK = 1 + MAX_SPATIAL };
+enum { ABSENT = -1 };
 
 /* Each loop's axis in the input, the weights and the output. */
 static const int LOOP_AXES[LOOP_COUNT][PART_COUNT] = {
@@ -50,31 +50,6 @@ Matrix tap_weights(const Convolution *problem, int64_t tap) {
         tap /= problem->geometry.slides[axis].taps;
     }
     return matrix;
-}
-
-Boxes boxes_choose(const Convolution *problem, int64_t positions, int64_t row_multiple) {
-    Boxes boxes = {.box.rank = BOX_RANK, .grid.rank = BOX_RANK};
-    positions /= row_multiple;
-    for (int axis = BOX_RANK - 1; axis >= 0; axis--) {
-        int64_t multiple = LOOP_SAMPLES + axis == LOOP_HEIGHT ? row_multiple : 1;
-        int64_t units = ceil_divide(loop_extent(problem, LOOP_SAMPLES + axis), multiple);
-        int64_t part = even_part(units, positions);
-        boxes.box.dims[axis] = part * multiple;
-        boxes.grid.dims[axis] = ceil_divide(units, part);
-        positions /= part;
-    }
-    return boxes;
-}
-
-Convolution boxes_at(const Convolution *problem, const Boxes *boxes, const int64_t *place) {
-    Convolution block = *problem;
-    for (int axis = 0; axis < BOX_RANK; axis++) {
-        if (boxes->grid.dims[axis] > 1) {
-            loop_narrow(&block, LOOP_SAMPLES + axis, place[axis] * boxes->box.dims[axis],
-                        boxes->box.dims[axis]);
-        }
-    }
-    return block;
 }
 
 int64_t list_offsets(int64_t *offsets, const Shape *shape, const int64_t *strides) {

@@ -59,17 +59,6 @@ int64_t position_count(const Convolution *problem); /* Of outputs, over all samp
 /* The weights of a row-major tap of the first group, as [channels, filters]. */
 Matrix tap_weights(const Convolution *problem, int64_t tap);
 
-/* A problem's outputs, cut into boxes. Both shapes are [samples, depth, height, width]. */
-typedef struct {
-    Shape box;
-    Shape grid;
-} Boxes;
-
-/* Boxes of nearly equal size, with at most about `positions` outputs, that are filled from the width up.
- * Their height is a multiple of `row_multiple`. */
-Boxes boxes_choose(const Convolution *problem, int64_t positions, int64_t row_multiple);
-Convolution boxes_at(const Convolution *problem, const Boxes *boxes, const int64_t *place);
-
 /* The offset of each position of a row-major counter over `shape`. Returns how many there are. */
 int64_t list_offsets(int64_t *offsets, const Shape *shape, const int64_t *strides);
 

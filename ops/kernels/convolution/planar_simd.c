@@ -12,7 +12,7 @@ enum {
     FILTERS = 4, /* A register tile is so many filters by three vectors of a row, or by three terms. */
     ACROSS = 3,
     MOST_TERMS = 1024,       /* Beyond this, a band's rows outgrow L2. */
-    STAGED_FLOATS = 1 << 14, /* An eighth of a small L2. */
+    STAGED_FLOATS = 1 << 13, /* The outputs, which may be several times as many, share L2 with them. */
     WIDEST_BOX = 256,
 };
 
@@ -108,7 +108,7 @@ ALWAYS_INLINE void store_strip(const Band *band, const RowTile *tiles, int64_t f
     }
 }
 
-static void band_outputs(const Plan *plan, const Band *band) {
+static void band_outputs(const Plan *plan, const Band *band, Lookahead *lookahead) {
     const int64_t width = band->tensor->shape.dims[SPACE_AXIS + WIDTH];
     for (int64_t filter = 0; filter < plan->filters; filter += FILTERS) {
         for (int64_t column = 0; column < width; column += ACROSS * LANES) {
@@ -116,6 +116,7 @@ static void band_outputs(const Plan *plan, const Band *band) {
             for (int point = 0; point < plan->points; point++) {
                 const float *inputs = band->inputs + point * band->point_stride + column;
                 const float *weights = plan->weights + point * plan->term_room * plan->filters + filter;
+                lookahead_step(lookahead);
                 if (width - column > 2 * LANES) {
                     multiply_strip(&tiles[point], plan, inputs, weights, 3);
                 } else if (width - column > LANES) {
@@ -171,7 +172,7 @@ ALWAYS_INLINE void add_dots(const Plan *plan, const float *inputs, const int64_t
             loaded[term] = vector_load(inputs + offsets[term] + column);
         }
         UNROLLED for (int filter = 0; filter < FILTERS; filter++) {
-            Vector output = vector_load(outputs + filter * plan->row_stride + column);
+            Vector output = load_once(outputs + filter * plan->row_stride + column);
             UNROLLED for (int term = 0; term < ACROSS; term++) {
                 tile.sums[filter][term] += output * loaded[term];
             }
@@ -184,7 +185,7 @@ ALWAYS_INLINE void add_dots(const Plan *plan, const float *inputs, const int64_t
     }
 }
 
-static void band_weights(const Plan *plan, const Band *band) {
+static void band_weights(const Plan *plan, const Band *band, Lookahead *lookahead) {
     const int64_t width = band->tensor->shape.dims[SPACE_AXIS + WIDTH];
     for (int64_t filter = 0; filter < plan->filters; filter += FILTERS) {
         plan->rows == 1   ? load_outputs(plan, band, filter, 1)
@@ -192,6 +193,7 @@ static void band_weights(const Plan *plan, const Band *band) {
                           : load_outputs(plan, band, filter, 6);
         for (int point = 0; point < plan->points; point++) {
             for (int64_t term = 0; term < plan->terms; term += ACROSS) {
+                lookahead_step(lookahead);
                 add_dots(plan, band->inputs + point * band->point_stride, plan->offsets + term,
                          plan->outputs + point * FILTERS * plan->row_stride, width,
                          plan->weights + ((point * plan->term_room + term) * plan->filters + filter) * LANES);
@@ -223,13 +225,19 @@ static void transform_band(const Plan *plan, const Convolution *block, const flo
     }
 }
 
-static void run_box(const Convolution *block, const Plan *plan) {
+static void run_box(const BoxWalk *walk, const Plan *plan) {
+    const Convolution *block = &walk->block;
     VARIANT(stage_fill)(&plan->stage, block);
     const Tensor *output = &block->output;
     const int64_t height = output->shape.dims[SPACE_AXIS + HEIGHT];
     const int64_t *strides = plan->stage.position_strides;
     const Shape bands = SHAPE(output->shape.dims[SAMPLE_AXIS], output->shape.dims[SPACE_AXIS + DEPTH],
                               ceil_divide(height, plan->rows));
+    int64_t across =
+        block->wanted == PART_OUTPUT ? ceil_divide(loop_extent(block, LOOP_WIDTH), LANES) : plan->terms;
+    Lookahead lookahead = look_ahead(&walk->next, &walk->next,
+                                     shape_count(&bands) * plan->filters / FILTERS * plan->points *
+                                         ceil_divide(across, ACROSS));
     int64_t place[MAX_RANK] = {0};
     do {
         int64_t row = place[2] * plan->rows;
@@ -243,7 +251,7 @@ static void run_box(const Convolution *block, const Plan *plan) {
             band.inputs = plan->inputs;
             band.point_stride = plan->input_rows * plan->row_stride;
         }
-        (block->wanted == PART_OUTPUT ? band_outputs : band_weights)(plan, &band);
+        (block->wanted == PART_OUTPUT ? band_outputs : band_weights)(plan, &band, &lookahead);
     } while (shape_next(&bands, place));
 }
 
@@ -314,7 +322,7 @@ static Plan make_plan(const Convolution *problem, Scratch *scratch) {
                  .filters = round_up(loop_extent(problem, LOOP_FILTERS), FILTERS),
                  .input_rows = slides[DEPTH].taps * channels};
     int64_t positions = STAGED_FLOATS / (channels * staged_per_output(problem));
-    plan.boxes = boxes_choose(problem, larger(positions, WIDEST_BOX * plan.rows), plan.rows);
+    plan.boxes = boxes_choose(problem, larger(positions / plan.rows, WIDEST_BOX), plan.rows, 1);
     Shape room = plan.boxes.box;
     room.dims[1 + WIDTH] = round_up(room.dims[1 + WIDTH], LANES);
     plan.stage = VARIANT(stage_take)(problem, &room, channels, STAGE_ROWS, scratch);
@@ -344,11 +352,10 @@ static void run(const Convolution *problem, Scratch *scratch) {
     if (problem->wanted == PART_OUTPUT) {
         exchange_weights(problem, &plan);
     }
-    int64_t place[MAX_RANK] = {0};
-    do {
-        Convolution block = boxes_at(problem, &plan.boxes, place);
-        run_box(&block, &plan);
-    } while (shape_next(&plan.boxes.grid, place));
+    BoxWalk walk;
+    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
+        run_box(&walk, &plan);
+    }
     if (problem->wanted == PART_WEIGHTS) {
         exchange_weights(problem, &plan);
     }

@@ -5,8 +5,8 @@
 #ifndef WEFT_OPS_KERNELS_CONVOLUTION_STAGE_H
 #define WEFT_OPS_KERNELS_CONVOLUTION_STAGE_H
 
+#include "ops/kernels/convolution/boxes.h"
 #include "ops/kernels/convolution/lanes.h"
-#include "ops/kernels/convolution/method.h"
 #include "ops/kernels/gemm_tile.h"
 
 /* An axis is staged as the one run of inputs that the box spans or, where that is longer, as a run for each

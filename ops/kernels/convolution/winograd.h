@@ -18,7 +18,7 @@ typedef struct {
     const Convolution *problem;
     int points;
     int side;             /* Of a tile of outputs. */
-    int64_t batch;        /* Tiles. */
+    Boxes boxes;          /* Each is a batch of tiles. */
     int64_t layer_stride; /* Between the channels of two taps in depth. */
     int64_t depth;        /* Of the products: all those channels. */
     int64_t filter_vectors;
@@ -35,7 +35,7 @@ static inline float *at_point(const Transformed *transformed, int point) {
 }
 
 /* These transform a part, or transform it back if it is the one that is wanted. */
-void VARIANT(winograd_tiles)(const Winograd *plan, ConvolutionPart part, int64_t first, int64_t count);
+void VARIANT(winograd_tiles)(const Winograd *plan, const Convolution *block, ConvolutionPart part);
 void VARIANT(winograd_weights)(const Winograd *plan);
 
 #endif

@@ -22,7 +22,19 @@ typedef struct {
     int64_t vectors;
     int64_t depth;
     bool accumulate;
+    Lookahead *lookahead;
 } Product;
+
+static int64_t tile_count(const Convolution *problem, int64_t side) {
+    return loop_extent(problem, LOOP_SAMPLES) * loop_extent(problem, LOOP_DEPTH) *
+           ceil_divide(loop_extent(problem, LOOP_HEIGHT), side) *
+           ceil_divide(loop_extent(problem, LOOP_WIDTH), side);
+}
+
+static int64_t register_tiles(const Winograd *plan, int64_t rows) {
+    return plan->points * plan->points * ceil_divide(rows, TILE_ROWS) *
+           ceil_divide(plan->filter_vectors, TILE_VECTORS);
+}
 
 ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t panel, int vectors, int rows) {
     Tile tile = {0};
@@ -37,6 +49,7 @@ ALWAYS_INLINE void multiply_panel(const Product *product, int64_t panel, int vec
     for (int64_t row = 0; row < product->rows;) {
         int64_t left = product->rows - row;
         int64_t rows = left > 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left;
+        lookahead_step(product->lookahead);
         WITH_CONSTANT_ROWS(rows, multiply_tile, product, row, panel, vectors);
         row += rows;
     }
@@ -52,7 +65,9 @@ ALWAYS_INLINE void multiply(const Product *product) {
     }
 }
 
-static __attribute__((noinline)) void multiply_for_outputs(const Winograd *plan, int64_t tiles) {
+static __attribute__((noinline)) void multiply_for_outputs(const Winograd *plan, const BoxWalk *walk) {
+    const int64_t tiles = tile_count(&walk->block, plan->side);
+    Lookahead lookahead = look_ahead(&walk->next, &walk->block, register_tiles(plan, tiles));
     for (int point = 0; point < plan->points * plan->points; point++) {
         multiply(&(Product){.left = {at_point(&plan->inputs, point), plan->inputs.stride, 1},
                             .right = {at_point(&plan->weights, point), TILE_COLUMNS, 1},
@@ -61,12 +76,14 @@ static __attribute__((noinline)) void multiply_for_outputs(const Winograd *plan,
                             .result_panel_stride = TILE_COLUMNS,
                             .rows = tiles,
                             .vectors = plan->filter_vectors,
-                            .depth = plan->depth});
+                            .depth = plan->depth,
+                            .lookahead = &lookahead});
     }
 }
 
-static __attribute__((noinline)) void multiply_for_weights(const Winograd *plan, int64_t tiles,
-                                                           bool accumulate) {
+static __attribute__((noinline)) void multiply_for_weights(const Winograd *plan, const BoxWalk *walk) {
+    const int64_t tiles = tile_count(&walk->block, plan->side);
+    Lookahead lookahead = look_ahead(&walk->next, &walk->next, register_tiles(plan, plan->depth));
     for (int point = 0; point < plan->points * plan->points; point++) {
         multiply(&(Product){.left = {at_point(&plan->inputs, point), 1, plan->inputs.stride},
                             .right = {at_point(&plan->outputs, point), plan->outputs.stride, 1},
@@ -76,14 +93,9 @@ static __attribute__((noinline)) void multiply_for_weights(const Winograd *plan,
                             .rows = plan->depth,
                             .vectors = plan->filter_vectors,
                             .depth = tiles,
-                            .accumulate = accumulate});
+                            .accumulate = !walk->first,
+                            .lookahead = &lookahead});
     }
-}
-
-static int64_t tile_count(const Convolution *problem, int64_t side) {
-    return loop_extent(problem, LOOP_SAMPLES) * loop_extent(problem, LOOP_DEPTH) *
-           ceil_divide(loop_extent(problem, LOOP_HEIGHT), side) *
-           ceil_divide(loop_extent(problem, LOOP_WIDTH), side);
 }
 
 static double transform_cycles(const Tensor *tensor, int points) {
@@ -140,14 +152,15 @@ static Winograd make_plan(const Convolution *problem, Scratch *scratch) {
     plan.outputs.stride = row_stride_for(round_up(filters, TILE_COLUMNS));
     int64_t widest = larger(plan.inputs.stride, plan.outputs.stride);
     int64_t most = clamp(BATCH_FLOATS / (area * widest), FEWEST_TILES, MOST_TILES);
-    plan.batch = round_up(even_part(tile_count(problem, plan.side), most), TILE_ROWS);
+    plan.boxes = boxes_choose(problem, most, plan.side, plan.side);
+    int64_t batch = shape_count(&plan.boxes.box) / plan.side / plan.side;
     plan.weights.stride = plan.depth * TILE_COLUMNS;
     plan.weights.point_stride = unaliased(plan.weights.stride * ceil_divide(filters, TILE_COLUMNS));
     plan.weights.data = SCRATCH_ARRAY(scratch, float, area *plan.weights.point_stride);
     /* Each point's products overwrite the inputs of the point before, which are still in L1. */
     bool overlaid = problem->wanted == PART_OUTPUT;
-    plan.outputs.point_stride = unaliased(plan.batch * (overlaid ? widest : plan.outputs.stride));
-    plan.inputs.point_stride = unaliased(plan.batch * (overlaid ? widest : plan.inputs.stride));
+    plan.outputs.point_stride = unaliased(batch * (overlaid ? widest : plan.outputs.stride));
+    plan.inputs.point_stride = unaliased(batch * (overlaid ? widest : plan.inputs.stride));
     plan.outputs.data = SCRATCH_ARRAY(scratch, float, (overlaid ? 1 : area) * plan.outputs.point_stride);
     plan.inputs.data = SCRATCH_ARRAY(scratch, float, area *plan.inputs.point_stride);
     plan.pixel_stride = round_up(larger(channels, filters), LANES);
@@ -170,16 +183,15 @@ static void run(const Convolution *problem, Scratch *scratch) {
     if (problem->wanted == PART_OUTPUT) {
         VARIANT(winograd_weights)(&plan);
     }
-    int64_t total = tile_count(problem, plan.side);
-    for (int64_t first = 0; first < total; first += plan.batch) {
-        int64_t tiles = smaller(plan.batch, total - first);
-        VARIANT(winograd_tiles)(&plan, PART_INPUT, first, tiles);
+    BoxWalk walk;
+    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
+        VARIANT(winograd_tiles)(&plan, &walk.block, PART_INPUT);
         if (problem->wanted == PART_OUTPUT) {
-            multiply_for_outputs(&plan, tiles);
+            multiply_for_outputs(&plan, &walk);
         }
-        VARIANT(winograd_tiles)(&plan, PART_OUTPUT, first, tiles);
+        VARIANT(winograd_tiles)(&plan, &walk.block, PART_OUTPUT);
         if (problem->wanted == PART_WEIGHTS) {
-            multiply_for_weights(&plan, tiles, first > 0);
+            multiply_for_weights(&plan, &walk);
         }
     }
     if (problem->wanted == PART_WEIGHTS) {

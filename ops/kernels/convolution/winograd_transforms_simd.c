@@ -2,6 +2,8 @@
 #include "ops/kernels/convolution/transforms.h"
 #include "ops/kernels/convolution/winograd.h"
 
+#include <stdlib.h>
+
 enum { MOST_PIXELS = LARGE_POINTS * LARGE_POINTS };
 
 typedef enum { STEP_INPUTS, STEP_EVALUATE, STEP_COLLECT } Step;
@@ -12,6 +14,7 @@ typedef struct {
     float *points;
     int64_t point_stride;
     int64_t channels;
+    const float *scales; /* Of each point. The weights carry them, and only they have an odd side. */
 } Square;
 
 ALWAYS_INLINE void step_along(Vector *to, const Vector *from, Step step, int points, int side) {
@@ -28,6 +31,7 @@ ALWAYS_INLINE void transform_square(const Square *square, Step step, int points,
     const int before = step == STEP_COLLECT ? points : side;
     const int after = step == STEP_COLLECT ? side : points;
     const int64_t stride = square->point_stride;
+    const bool scaled = side % 2;
     for (int64_t channel = 0; channel < square->channels; channel += LANES) {
         Vector half[LARGE_POINTS][LARGE_POINTS];
         Vector from[MOST_POINTS];
@@ -38,6 +42,7 @@ ALWAYS_INLINE void transform_square(const Square *square, Step step, int points,
                 from[column] =
                     vector_load(step == STEP_COLLECT ? point + (row * points + column) * stride
                                                      : square->pixels[row * side + column] + channel);
+                from[column] *= scaled && step == STEP_COLLECT ? square->scales[row * points + column] : 1;
             }
             step_along(to, from, step, points, side);
             UNROLLED for (int column = 0; column < after; column++) {
@@ -47,6 +52,7 @@ ALWAYS_INLINE void transform_square(const Square *square, Step step, int points,
         for (int column = 0; column < after; column++) {
             step_along(to, half[column], step, points, side);
             UNROLLED for (int row = 0; row < after; row++) {
+                to[row] *= scaled && step == STEP_EVALUATE ? square->scales[row * points + column] : 1;
                 vector_store(step == STEP_COLLECT ? square->pixels[row * side + column] + channel
                                                   : point + (row * points + column) * stride,
                              to[row]);
@@ -144,9 +150,10 @@ static void transform_site(const Winograd *plan, const Site *site, Step step, fl
 }
 
 /* `outputs` is the tile's site in the output. */
-static void transform_input_tile(const Winograd *plan, const Site *outputs, float *points) {
-    const Slide *slides = plan->problem->geometry.slides;
-    Site site = {.tensor = &plan->problem->input, .sample = outputs->sample, .side = plan->points};
+static void transform_input_tile(const Winograd *plan, const Convolution *block, const Site *outputs,
+                                 float *points) {
+    const Slide *slides = block->geometry.slides;
+    Site site = {.tensor = &block->input, .sample = outputs->sample, .side = plan->points};
     for (int axis = 0; axis < MAX_SPATIAL; axis++) {
         const Slide *slide = &slides[axis];
         site.corner[axis] = slide_input(slide, outputs->corner[axis], 0);
@@ -159,16 +166,13 @@ static void transform_input_tile(const Winograd *plan, const Site *outputs, floa
     }
 }
 
-void VARIANT(winograd_tiles)(const Winograd *plan, ConvolutionPart part, int64_t first, int64_t count) {
-    const Tensor *output = &plan->problem->output;
+void VARIANT(winograd_tiles)(const Winograd *plan, const Convolution *block, ConvolutionPart part) {
+    const Tensor *output = &block->output;
     const int64_t *ends = &output->shape.dims[SPACE_AXIS];
     const Shape grid = SHAPE(output->shape.dims[SAMPLE_AXIS], ends[DEPTH],
                              ceil_divide(ends[HEIGHT], plan->side), ceil_divide(ends[WIDTH], plan->side));
     int64_t place[MAX_RANK] = {0};
-    for (int axis = grid.rank - 1; axis >= 0; axis--) {
-        place[axis] = first % grid.dims[axis];
-        first /= grid.dims[axis];
-    }
+    const int64_t count = shape_count(&grid);
     for (int64_t tile = 0; tile < count; tile++, shape_next(&grid, place)) {
         const Site site = {.tensor = output,
                            .sample = place[0],
@@ -176,7 +180,7 @@ void VARIANT(winograd_tiles)(const Winograd *plan, ConvolutionPart part, int64_t
                            .ends = {ends[DEPTH], ends[HEIGHT], ends[WIDTH]},
                            .side = plan->side};
         if (part == PART_INPUT) {
-            transform_input_tile(plan, &site, plan->inputs.data + tile * plan->inputs.stride);
+            transform_input_tile(plan, block, &site, plan->inputs.data + tile * plan->inputs.stride);
         } else {
             transform_site(plan, &site, plan->problem->wanted == PART_OUTPUT ? STEP_COLLECT : STEP_EVALUATE,
                            plan->outputs.data + tile * plan->outputs.stride, plan->outputs.point_stride);
@@ -191,23 +195,30 @@ typedef struct {
     float taps[MOST_PIXELS][CHANNELS_AT_ONCE * TILE_COLUMNS];
 } WeightBlock;
 
-static void scale_points(const Square *square, int points) {
-    float scales[LARGE_POINTS];
-    for (int point = 0; point < points; point++) {
-        scales[point] = point_scale(points, point);
-    }
-    float *data = square->points;
-    for (int row = 0; row < points; row++) {
-        for (int column = 0; column < points; column++, data += square->point_stride) {
-            const float scale = scales[row] * scales[column];
-            for (int64_t channel = 0; channel < square->channels; channel += LANES) {
-                vector_store(data + channel, scale * vector_load(data + channel));
-            }
+/* Into the block, or out of it if the weights are wanted. Where a window's taps adjoin, forwards or
+ * backwards, that is a transposition. */
+static void exchange_taps(const Winograd *plan, WeightBlock *block, Matrix first, int64_t channels,
+                          int64_t filters) {
+    const int64_t *strides = &plan->problem->weights.strides[SPACE_AXIS];
+    const int side = plan->points + 1 - plan->side;
+    const int last = side * side - 1;
+    const bool wanted = plan->problem->wanted == PART_WEIGHTS;
+    const bool adjoin = llabs(strides[WIDTH]) == 1 && strides[HEIGHT] == side * strides[WIDTH];
+    const int start = strides[WIDTH] < 0 ? last : 0;
+    for (int64_t index = 0; index < (adjoin ? channels : last + 1); index++) {
+        Matrix own = {block->taps[adjoin ? start : index], TILE_COLUMNS, 1};
+        Matrix given = first;
+        if (adjoin) {
+            own = (Matrix){own.data + index * TILE_COLUMNS, strides[WIDTH] * COUNT_OF(block->taps[0]), 1};
+            given = (Matrix){first.data + index * first.row_stride - start, 1, first.column_stride};
+        } else {
+            given.data += index / side * strides[HEIGHT] + index % side * strides[WIDTH];
         }
+        VARIANT(gemm_copy)(wanted ? given : own, wanted ? own : given, adjoin ? last + 1 : channels, filters);
     }
 }
 
-static void transform_weight_block(const Winograd *plan, const Matrix *taps, int64_t layer, int64_t channel,
+static void transform_weight_block(const Winograd *plan, const float *scales, int64_t layer, int64_t channel,
                                    int64_t filter) {
     const Convolution *problem = plan->problem;
     const int side = plan->points + 1 - plan->side;
@@ -219,40 +230,38 @@ static void transform_weight_block(const Winograd *plan, const Matrix *taps, int
     Square square = {.points = plan->weights.data + filter / TILE_COLUMNS * plan->weights.stride +
                                (layer * plan->layer_stride + channel) * TILE_COLUMNS,
                      .point_stride = plan->weights.point_stride,
-                     .channels = rows * TILE_COLUMNS};
+                     .channels = rows * TILE_COLUMNS,
+                     .scales = scales};
     for (int tap = 0; tap < side * side; tap++) {
         square.pixels[tap] = block.taps[tap];
     }
     if (problem->wanted == PART_WEIGHTS) {
-        scale_points(&square, plan->points);
+
         transform(&square, STEP_COLLECT, plan->points, side);
     } else if (channels < rows || filters < TILE_COLUMNS) {
         memset(&block, 0, sizeof block);
     }
-    for (int tap = 0; tap < side * side && channels > 0; tap++) {
-        Matrix own = {block.taps[tap], TILE_COLUMNS, 1};
-        Matrix given = matrix_from(taps[tap], channel, filter);
-        bool wanted = problem->wanted == PART_WEIGHTS;
-        VARIANT(gemm_copy)(wanted ? given : own, wanted ? own : given, channels, filters);
+    if (channels > 0) {
+        exchange_taps(plan, &block, matrix_from(tap_weights(problem, layer * side * side), channel, filter),
+                      channels, filters);
     }
     if (problem->wanted == PART_OUTPUT) {
         transform(&square, STEP_EVALUATE, plan->points, side);
-        scale_points(&square, plan->points);
     }
 }
 
 void VARIANT(winograd_weights)(const Winograd *plan) {
     const Slide *slides = plan->problem->geometry.slides;
-    const int64_t area = slides[HEIGHT].taps * slides[WIDTH].taps;
+    float scales[MOST_PIXELS];
+    for (int point = 0; point < plan->points * plan->points; point++) {
+        scales[point] =
+            point_scale(plan->points, point / plan->points) * point_scale(plan->points, point % plan->points);
+    }
     for (int64_t layer = 0; layer < slides[DEPTH].taps; layer++) {
-        Matrix taps[MOST_PIXELS] = {0};
-        for (int64_t tap = 0; tap < area; tap++) {
-            taps[tap] = tap_weights(plan->problem, layer * area + tap);
-        }
         int64_t rows = smaller(plan->layer_stride, plan->depth - layer * plan->layer_stride);
         for (int64_t filter = 0; filter < plan->filter_vectors * LANES; filter += TILE_COLUMNS) {
             for (int64_t channel = 0; channel < rows; channel += CHANNELS_AT_ONCE) {
-                transform_weight_block(plan, taps, layer, channel, filter);
+                transform_weight_block(plan, scales, layer, channel, filter);
             }
         }
     }
