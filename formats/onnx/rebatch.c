@@ -10,8 +10,9 @@
 #include <string.h>
 
 enum {
-    MAX_WIDENING_DEPTH = 256,   /* Far more primitives than any mask is made of, and little stack. */
-    LARGEST_COMPARED = 1 << 26, /* Elements of a static tensor that is computed to see if its samples are equal. */
+    MAX_WIDENING_DEPTH = 256, /* Far more primitives than any mask is made of, and little stack. */
+    LARGEST_COMPARED =
+        1 << 26, /* Elements of a static tensor that is computed to see if its samples are equal. */
 };
 
 /* Where the batch lies in a tensor: the axis is [outer, batch, the rest]. `outer` is 0 if it has no batch. */
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     int64_t baked;
     int64_t batch;
+    bool has_gradients; /* Those of a mean or a norm hold the old batch size as a constant. */
     Rewrite *rewrite;
     Place *places; /* By the old value's id. */
     bool *random;  /* Likewise: whether it depends on random numbers. */
@@ -71,12 +73,15 @@ static Value *regroup(Graph *graph, const Node *node, Value *x, Shape shape) {
     return shape_equal(&x->shape, &shape) ? build_identity(graph, x) : build_reshape(graph, x, shape);
 }
 
-static Value *const *apply_grown(const Rebatch *rebatch, const Node *node, int factor, Value *const *operands) {
+static Value *const *apply_grown(const Rebatch *rebatch, const Node *node, int factor,
+                                 Value *const *operands) {
     Rule rule = *node->rule;
     Shape extent = grown(rebatch, SHAPE(rule.factors[factor].extent), (Place){0});
     rule.factors[factor].extent = extent.dims[0];
-    NodeSpec spec = {
-        .op = node->op, .rule = &rule, .attributes = node->attributes, .attributes_size = node->attributes_size};
+    NodeSpec spec = {.op = node->op,
+                     .rule = &rule,
+                     .attributes = node->attributes,
+                     .attributes_size = node->attributes_size};
     memcpy(spec.operands, operands, rule.operand_count * sizeof *operands);
     for (int index = 0; index < rule.result_count; index++) {
         spec.dtypes[index] = node->results[index]->dtype;
@@ -153,7 +158,8 @@ static Value *widen_node(Rebatch *rebatch, const Value *old, Place place, int de
         return x ? regroup(rebatch->rewrite->target, node, x, grown(rebatch, old->shape, place)) : NULL;
     }
     int factor = node->rule->results[value_index(old)].factors[place.axis];
-    if (!is_plain(node->rule, factor) || !widen_operands(rebatch, node, (Place){factor, place.outer}, depth, operands)) {
+    if (!is_plain(node->rule, factor) ||
+        !widen_operands(rebatch, node, (Place){factor, place.outer}, depth, operands)) {
         return NULL;
     }
     return apply_grown(rebatch, node, factor, operands)[value_index(old)];
@@ -203,7 +209,8 @@ static const char *grow_node(Rebatch *rebatch, const Node *node, Place factor, V
     Graph *graph = rebatch->rewrite->target;
     bool is_norm = factor.axis != NO_FACTOR && comes_from(node, NAMES("BatchNormalization"));
     bool is_mean = comes_from(node, NAMES("ReduceMean"));
-    bool may_reduce = is_norm || is_mean || comes_from(node, NAMES("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"));
+    bool may_reduce =
+        is_norm || is_mean || comes_from(node, NAMES("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"));
     Value *operands[MAX_OPERANDS];
     if (!is_norm && !is_plain(node->rule, (int)factor.axis)) {
         return "mixes the samples, or picks among them";
@@ -217,10 +224,11 @@ static const char *grow_node(Rebatch *rebatch, const Node *node, Place factor, V
         results[index] = fresh[index];
         if (axis >= 0) {
             rebatch->places[node->results[index]->id] = (Place){axis, factor.outer};
-        } else if (is_mean) {
-            results[index] = build_scale(graph, fresh[index], (double)rebatch->baked / (double)rebatch->batch);
-        } else if (!may_reduce) {
+        } else if (!may_reduce || rebatch->has_gradients) {
             return "reduces over the samples";
+        } else if (is_mean) {
+            results[index] =
+                build_scale(graph, fresh[index], (double)rebatch->baked / (double)rebatch->batch);
         }
     }
     return NULL;
@@ -228,7 +236,8 @@ static const char *grow_node(Rebatch *rebatch, const Node *node, Place factor, V
 
 static const char *grow_reshape(Rebatch *rebatch, const Node *node, Value *x, Value **results) {
     const Value *old = node->results[0];
-    Place place = reshaped_place(rebatch, &node->operands[0]->shape, rebatch->places[node->operands[0]->id], &old->shape);
+    Place place = reshaped_place(rebatch, &node->operands[0]->shape, rebatch->places[node->operands[0]->id],
+                                 &old->shape);
     if (!place.outer) {
         return "spreads the samples over several axes, or none";
     }
@@ -237,14 +246,16 @@ static const char *grow_reshape(Rebatch *rebatch, const Node *node, Value *x, Va
     return NULL;
 }
 
-static bool replace(Rewrite *rewrite, const Node *node, Value *const *operands, Value **results, void *context) {
+static bool replace(Rewrite *rewrite, const Node *node, Value *const *operands, Value **results,
+                    void *context) {
     Rebatch *rebatch = context;
     rebatch->rewrite = rewrite;
     const Value *first = node->results[0];
     if (first->variable && first->variable->batched && first->shape.dims[0] == rebatch->baked) {
         Place place = {.axis = 0, .outer = 1};
         rebatch->places[first->id] = place;
-        results[0] = build_variable(rewrite->target, first->variable, first->dtype, grown(rebatch, first->shape, place));
+        results[0] = build_variable(rewrite->target, first->variable, first->dtype,
+                                    grown(rebatch, first->shape, place));
         return true;
     }
     bool random = node->op == &op_random;
@@ -272,6 +283,9 @@ Graph *graph_rebatch(Graph *graph, int64_t baked, int64_t batch) {
                        .places = ARENA_ARRAY(graph->arena, Place, graph->values.count),
                        .random = ARENA_ARRAY(graph->arena, bool, graph->values.count),
                        .widened = {.arena = graph->arena}};
+    for (int id = 0; id < graph->nodes.count; id++) {
+        rebatch.has_gradients |= graph->nodes.items[id]->leader != NULL;
+    }
     Graph *target = graph_rewrite(graph, replace, &rebatch).target;
     for (int index = 0; index < graph->outputs.count; index++) {
         const Output *output = &graph->outputs.items[index];

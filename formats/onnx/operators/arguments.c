@@ -147,7 +147,10 @@ Integers input_integers(Lowering *node, int index) {
     if (!count || !expect_integers(node, node->inputs[index], operator_formal(node->op, index).name)) {
         return (Integers){0};
     }
-    int64_t *items = ARENA_ARRAY(node->scratch, int64_t, count);
+    int64_t *items = table_allocate(node, count);
+    if (!items) {
+        return (Integers){0};
+    }
     Tensor copy = tensor_dense(items, DTYPE_I64, tensor->shape);
     tensor_copy(&copy, tensor);
     return (Integers){count, items};

@@ -132,12 +132,12 @@ Value *along_axis(Lowering *node, Value *vector, int axis, int rank) {
     return unsqueeze(node, vector, axes_between(1, rank - axis));
 }
 
-double *table_allocate(Lowering *node, int64_t count) {
+void *table_allocate(Lowering *node, int64_t count) {
+    enum { CELLS_FOR_A_NODE = 64 }; /* About as many as take a node's memory. */
     if (count > MAX_TABLE_LENGTH) {
-        refuse(node, "an axis of its result has %" PRId64 " elements, and the most is %d", count,
-               MAX_TABLE_LENGTH);
+        refuse(node, "it needs a table of %" PRId64 " entries, and the most is %d", count, MAX_TABLE_LENGTH);
     }
-    return failed(node) ? NULL : ARENA_ARRAY(node->scratch, double, count);
+    return spend_nodes(node, count / CELLS_FOR_A_NODE) ? ARENA_ARRAY(node->scratch, int64_t, count) : NULL;
 }
 
 Value *table_along_axis(Lowering *node, const double *items, int64_t count, int axis, const Value *like) {

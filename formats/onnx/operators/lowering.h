@@ -97,6 +97,9 @@ static inline bool failed(const Lowering *node) {
 /* Counts work against MAX_LOWERED_NODES. */
 bool spend_nodes(Lowering *node, int64_t count);
 
+/* Scratch room for doubles or for int64_t, which counts as work too. NULL on failure. */
+void *table_allocate(Lowering *node, int64_t count);
+
 /* Attributes and constant inputs */
 
 typedef struct {
@@ -161,8 +164,7 @@ Value *swap_axes(Lowering *node, Value *x, int first, int second);
 /* A vector, shaped to broadcast along `axis` of a tensor of `rank` dimensions. */
 Value *along_axis(Lowering *node, Value *vector, int axis, int rank);
 
-/* The same for numbers that the importer computes, in room from table_allocate, which is NULL on failure. */
-double *table_allocate(Lowering *node, int64_t count);
+/* The same for numbers that the importer computes. They are copied, in the type of `like`. */
 Value *table_along_axis(Lowering *node, const double *items, int64_t count, int axis, const Value *like);
 
 /* Refuses unless `term` broadcasts to the shape of x. It is returned as it is. */

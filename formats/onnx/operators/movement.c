@@ -104,11 +104,10 @@ static int64_t padded_source(PadMode mode, int64_t index, int64_t extent) {
 static Value *pad_from_inside(Lowering *node, Value *x, int axis, PadMode mode, const int64_t *pads) {
     int64_t extent = x->shape.dims[axis];
     int64_t count = pads[0] + extent + pads[1];
-    if (!extent || count > MAX_TABLE_LENGTH) {
-        return refuse(node, "this mode pads an axis that is not empty, to at most %d elements",
-                      MAX_TABLE_LENGTH);
+    int64_t *sources = table_allocate(node, count);
+    if (!sources || !extent) {
+        return refuse(node, "only a constant can pad an empty axis");
     }
-    int64_t *sources = ARENA_ARRAY(node->graph->arena, int64_t, count);
     for (int64_t index = 0; index < count; index++) {
         sources[index] = padded_source(mode, index - pads[0], extent);
     }
@@ -195,7 +194,10 @@ static Value *lower_compress(Lowering *node) {
     int axis = attribute_axis(node, 0, x->shape.rank);
     const Tensor *condition = input_constant(node, 1);
     int64_t length = condition ? smaller(shape_count(&condition->shape), x->shape.dims[axis]) : 0;
-    int64_t *kept = ARENA_ARRAY(node->graph->arena, int64_t, length);
+    int64_t *kept = table_allocate(node, length);
+    if (!kept) {
+        return NULL;
+    }
     int64_t count = 0;
     for (int64_t index = 0; index < length; index++) {
         kept[count] = index;

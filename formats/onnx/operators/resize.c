@@ -50,7 +50,8 @@ static double source_place(const Method *method, const Stretch *stretch, int64_t
     case PYTORCH_HALF_PIXEL:
         return stretch->to > 1 ? centred : 0;
     case ALIGN_CORNERS:
-        return stretch->to > 1 ? place * last / ((method->whole_length ? (double)stretch->to : length) - 1) : 0;
+        return stretch->to > 1 ? place * last / ((method->whole_length ? (double)stretch->to : length) - 1)
+                               : 0;
     case ASYMMETRIC:
         return place / stretch->scale;
     case CROP_AND_RESIZE:
@@ -116,10 +117,10 @@ static Value *interpolate(Lowering *node, Value *x, const Method *method, const 
     double reach = (method->mode == MODE_CUBIC ? 2 : 1) / (method->antialias ? fmin(stretch->scale, 1) : 1);
     Taps taps = {.count = 2 * to_index(ceil(reach))};
     taps.weights = table_allocate(node, extent_product(taps.count, stretch->to));
-    if (!spend_nodes(node, taps.count)) {
+    taps.indices = table_allocate(node, extent_product(taps.count, stretch->to));
+    if (!taps.weights || !taps.indices || !spend_nodes(node, taps.count)) {
         return x;
     }
-    taps.indices = ARENA_ARRAY(graph->arena, int64_t, taps.count * stretch->to);
     for (int64_t index = 0; index < stretch->to; index++) {
         fill_taps(method, stretch, index, &taps);
     }
@@ -135,12 +136,12 @@ static Value *interpolate(Lowering *node, Value *x, const Method *method, const 
 }
 
 static Value *take_nearest(Lowering *node, Value *x, const Method *method, const Stretch *stretch) {
-    int64_t *indices = ARENA_ARRAY(node->graph->arena, int64_t, stretch->to);
-    for (int64_t index = 0; index < stretch->to; index++) {
+    int64_t *indices = table_allocate(node, stretch->to);
+    for (int64_t index = 0; indices && index < stretch->to; index++) {
         int64_t nearest = nearest_index(method->rounding, source_place(method, stretch, index));
         indices[index] = clamp(nearest, 0, stretch->from - 1);
     }
-    return build_resample(node->graph, x, stretch->axis, indices, stretch->to);
+    return indices ? build_resample(node->graph, x, stretch->axis, indices, stretch->to) : x;
 }
 
 static Value *extrapolate(Lowering *node, Value *x, const Method *method, const Stretch *stretch) {

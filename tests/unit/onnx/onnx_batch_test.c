@@ -88,9 +88,23 @@ TEST(onnx_batch, is_refused_where_samples_meet) {
         "{op: Mul, in: x, out: y, attrs: {B: [[[1.0]], [[2]], [[3]]]}}",
         "{op: Slice, in: x, out: y, attrs: {starts: [1], ends: [3]}}",
         "{op: Concat, in: [x, x], out: y, attrs: {axis: 0}}",
+        "{op: ReduceMean, in: x, out: a}, {op: Grad, in: [a, x], out: b}, {op: Mul, in: [a, b], out: y}",
     };
     for (int index = 0; index < COUNT_OF(UNSAFE); index++) {
         CHECK_THAT(!import_batch(UNSAFE[index], 3, 5), "%s", UNSAFE[index]);
         CHECK_REFUSED("a batch size of 3 built in, which cannot safely become 5: node '");
+    }
+}
+
+TEST(onnx_batch, a_batch_of_one_does_not_hide_where_samples_meet) {
+    static const char *const UNSAFE[] = {
+        "{op: Softmax, in: x, out: y, attrs: {axis: 0}}",
+        "{op: ReduceSum, in: x, out: a, attrs: {axes: [0]}}, {op: Sub, in: [x, a], out: y}",
+        "{op: Flatten, in: x, out: a}, {op: Gemm, in: [a, a], out: y, attrs: {transB: 1}}",
+        "{op: Gather, in: x, out: y, attrs: {indices: 0}}",
+    };
+    for (int index = 0; index < COUNT_OF(UNSAFE); index++) {
+        CHECK_THAT(!import_batch(UNSAFE[index], 1, 5), "%s", UNSAFE[index]);
+        CHECK_REFUSED("cannot safely become 5");
     }
 }
