@@ -105,7 +105,6 @@ static void list_stages(Sweep *sweep, Listing *listing) {
     if (listing->held >= 0) {
         store_held(sweep, listing);
     }
-    sweep->stages[sweep->stage_count].code = sweep->code->stop;
     for (Port *port = sweep->ports + sweep->input_count; port < sweep->ports + sweep->port_count; port++) {
         port->output.value = listing->numbers[port->output.value];
         if (port->output.value < sweep->input_count) {
@@ -127,17 +126,6 @@ static int claim_store(const Sweep *sweep, const Port *port) {
         }
     }
     return -1;
-}
-
-static void describe_tile(const Sweep *sweep, Port *port, bool is_input) {
-    int64_t strides[2];
-    sweep_tile_strides(sweep, port->strides, strides);
-    bool one_row = sweep->tile_rows == 1;
-    bool one_column = sweep->tile_columns == 1;
-    port->adjacent = port->dtype == DTYPE_F32 && (one_column || strides[1] == 1) &&
-                     (one_row || strides[0] == sweep->tile_columns);
-    port->uniform = is_input && (one_column || strides[1] == 0) && (one_row || strides[0] == 0) &&
-                    !port->adjacent && port->last_read < sweep->stage_count;
 }
 
 static void plan_totals(Sweep *sweep, Port *port) {
@@ -163,13 +151,12 @@ static void plan_totals(Sweep *sweep, Port *port) {
     sweep->total_count += totals;
 }
 
-static void describe_ports(Sweep *sweep, const Listing *listing) {
+static void describe_ports(Sweep *sweep) {
     for (int index = 0; index < sweep->port_count; index++) {
         Port *port = &sweep->ports[index];
-        port->dtype = listing->spec->tensors[index].dtype;
-        port->size = dtype_size(port->dtype);
-        port->store = -1;
-        describe_tile(sweep, port, index < sweep->input_count);
+        port->adjacent = sweep_tile_is_adjacent(sweep, port);
+        port->uniform = index < sweep->input_count && !port->adjacent &&
+                        port->last_read < sweep->stage_count && sweep_tile_is_uniform(sweep, port);
         if (port->output.reduces) {
             plan_totals(sweep, port);
         } else if (port->adjacent && index >= sweep->input_count) {
@@ -190,9 +177,14 @@ Sweep *sweep_create(const SweepSpec *spec, Arena *arena) {
         .value_count = spec->input_count,
     };
     Listing listing = {.spec = spec, .held = -1};
+    for (int index = 0; index < sweep->port_count; index++) {
+        DType dtype = spec->tensors[index].dtype;
+        sweep->ports[index] = (Port){.dtype = dtype, .size = dtype_size(dtype), .store = -1};
+    }
     sweep_choose_space(sweep, spec);
     list_stages(sweep, &listing);
-    describe_ports(sweep, &listing);
+    describe_ports(sweep);
+    sweep->stages[sweep->stage_count].code = sweep->code->stop;
     return sweep;
 }
 

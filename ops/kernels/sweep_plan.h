@@ -6,10 +6,6 @@
 #include "ops/kernels/sweep.h"
 
 enum {
-    /* Several tiles fit L1, and the work of finding one is small beside that of computing it. */
-    TILE_ELEMENTS = 1024,
-    /* Has room for a vector too many, and spreads the trays across the cache's sets. */
-    TRAY_ELEMENTS = TILE_ELEMENTS + 144,
     MAX_STAGES = 2 * MAX_SWEEP_STEPS + 1,
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
     NOT_HELD = MAX_MAP_OPERANDS,
@@ -84,6 +80,7 @@ struct Sweep {
     Shape space; /* The loops, outermost first. The last two, or the only one, are cut into tiles. */
     int64_t tile_rows;
     int64_t tile_columns;
+    int64_t tray_elements;
     int input_count;
     int port_count;
     Port *ports;
@@ -99,6 +96,10 @@ struct Sweep {
 /* Orders and merges the spec's axes into the sweep's loops, chooses its tile, and fills the ports' strides.
  */
 void sweep_choose_space(Sweep *sweep, const SweepSpec *spec);
+
+/* Whether a port's tile is f32 without gaps, and whether it is one number. */
+bool sweep_tile_is_adjacent(const Sweep *sweep, const Port *port);
+bool sweep_tile_is_uniform(const Sweep *sweep, const Port *port);
 
 /* How far a tile reaches along one of the loops. */
 static inline int64_t sweep_tile_extent(const Sweep *sweep, int axis) {

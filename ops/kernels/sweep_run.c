@@ -28,7 +28,7 @@ typedef struct {
 } Share;
 
 static float *share_tray(const Share *share, int index) {
-    return share->trays + (ptrdiff_t)index * TRAY_ELEMENTS;
+    return share->trays + index * share->sweep->tray_elements;
 }
 
 static inline Row tile_row(const Share *share, int index, int64_t row) {
@@ -244,7 +244,7 @@ static void run_tiles(Share *share) {
 }
 
 static int64_t tray_bytes(const Sweep *sweep) {
-    return (int64_t)(sweep->value_count + 1) * TRAY_ELEMENTS * (int64_t)sizeof(float);
+    return (int64_t)(sweep->value_count + 1) * sweep->tray_elements * (int64_t)sizeof(float);
 }
 
 int64_t sweep_scratch_bytes(const Sweep *sweep, int threads) {

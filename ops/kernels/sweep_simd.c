@@ -106,9 +106,32 @@ ALWAYS_INLINE void fold_each_row(Reduction fold, float *to, const float *from, i
     }
 }
 
+/* UNROLL vectors of columns at once, row by row, which is the order of memory. */
+ALWAYS_INLINE void fold_column_block(Reduction fold, float *to, const float *from, int64_t rows,
+                                     int64_t stride) {
+    Vector totals[UNROLL];
+#pragma GCC unroll 4
+    for (int part = 0; part < UNROLL; part++) {
+        totals[part] = vector_load(from + part * LANES);
+    }
+    for (int64_t row = 1; row < rows; row++) {
+#pragma GCC unroll 4
+        for (int part = 0; part < UNROLL; part++) {
+            totals[part] = fold_two(fold, totals[part], vector_load(from + row * stride + part * LANES));
+        }
+    }
+#pragma GCC unroll 4
+    for (int part = 0; part < UNROLL; part++) {
+        vector_store(to + part * LANES, totals[part]);
+    }
+}
+
 ALWAYS_INLINE void fold_each_column(Reduction fold, float *to, const float *from, int64_t rows,
                                     int64_t columns) {
     int64_t column = 0;
+    for (; column + UNROLL * LANES <= columns; column += UNROLL * LANES) {
+        fold_column_block(fold, to + column, from + column, rows, columns);
+    }
     for (; column + LANES <= columns; column += LANES) {
         vector_store(to + column, fold_vectors(fold, from + column, rows, columns));
     }

@@ -4,7 +4,14 @@
 
 #include <stdlib.h>
 
-enum { CROSSED_ROWS = 16 }; /* A tile of a transposed tensor uses up the cache lines that it touches. */
+enum {
+    CROSSED_ROWS = 16, /* A tile of a transposed tensor uses up the cache lines that it touches. */
+    LEAST_TILE =
+        1024, /* In elements. The work of finding a smaller tile would show beside that of computing it. */
+    LARGEST_TILE = 4096,
+    TRAY_BUDGET = 6144, /* The elements of all trays that tiles fill, which should stay in L1. */
+    CACHE_LINE_ELEMENTS = 16,
+};
 
 /* Positive if most tensors that move along both axes have `a` outside `b`. Later tensors, the outputs, break
  * ties. */
@@ -98,15 +105,54 @@ static void make_row_loop(Sweep *sweep, int axis) {
     }
 }
 
+static void shape_tile(Sweep *sweep, int64_t elements, bool crossed) {
+    const Shape *space = &sweep->space;
+    int64_t rows = space->rank > 1 ? space->dims[space->rank - 2] : 1;
+    int64_t widest = crossed ? elements / smaller(rows, CROSSED_ROWS) : elements;
+    sweep->tile_columns = smaller(space->dims[space->rank - 1], widest);
+    sweep->tile_rows = smaller(rows, elements / sweep->tile_columns);
+    /* An odd number of lines spreads the trays across the cache's sets. */
+    sweep->tray_elements =
+        round_up(sweep->tile_rows * sweep->tile_columns, sweep->code->chunk) + CACHE_LINE_ELEMENTS;
+}
+
+/* How many tensors have their tiles gathered, scattered or reduced. */
+static int filled_trays(const Sweep *sweep, const SweepSpec *spec) {
+    int count = 0;
+    for (int index = 0; index < sweep->port_count; index++) {
+        const Port *port = &sweep->ports[index];
+        if (index < spec->input_count) {
+            count += !sweep_tile_is_adjacent(sweep, port) && !sweep_tile_is_uniform(sweep, port);
+        } else {
+            count += !sweep_tile_is_adjacent(sweep, port) || spec->outputs[index - spec->input_count].reduces;
+        }
+    }
+    return count;
+}
+
 void sweep_choose_space(Sweep *sweep, const SweepSpec *spec) {
     merge_axes(sweep, spec);
     int crossed = crossed_loop(sweep);
     if (crossed >= 0) {
         make_row_loop(sweep, crossed);
     }
-    const Shape *space = &sweep->space;
-    int64_t rows = space->rank > 1 ? space->dims[space->rank - 2] : 1;
-    int64_t widest = crossed >= 0 ? TILE_ELEMENTS / smaller(rows, CROSSED_ROWS) : TILE_ELEMENTS;
-    sweep->tile_columns = smaller(space->dims[space->rank - 1], widest);
-    sweep->tile_rows = smaller(rows, TILE_ELEMENTS / sweep->tile_columns);
+    for (int64_t elements = LARGEST_TILE; elements >= LEAST_TILE; elements /= 2) {
+        shape_tile(sweep, elements, crossed >= 0);
+        if (filled_trays(sweep, spec) * sweep->tile_rows * sweep->tile_columns <= TRAY_BUDGET) {
+            return;
+        }
+    }
+}
+
+bool sweep_tile_is_adjacent(const Sweep *sweep, const Port *port) {
+    int64_t strides[2];
+    sweep_tile_strides(sweep, port->strides, strides);
+    return port->dtype == DTYPE_F32 && (sweep->tile_columns == 1 || strides[1] == 1) &&
+           (sweep->tile_rows == 1 || strides[0] == sweep->tile_columns);
+}
+
+bool sweep_tile_is_uniform(const Sweep *sweep, const Port *port) {
+    int64_t strides[2];
+    sweep_tile_strides(sweep, port->strides, strides);
+    return (sweep->tile_columns == 1 || strides[1] == 0) && (sweep->tile_rows == 1 || strides[0] == 0);
 }
