@@ -21,6 +21,7 @@ typedef struct {
     const Strategy *strategy;
     Arena *arena;
     Table texts;
+    const Layout *latest; /* Of the last activation that a listed node took. */
 } Reporter;
 
 static const char *text_of(Reporter *reporter, const Layout *layout) {
@@ -37,19 +38,33 @@ static json_t *shape_json(const Shape *shape) {
     return list;
 }
 
-static json_t *shard_json(const Reporter *reporter, const Group *group) {
+/* A tensor that vanished inside a composite is cut like its node's last input, or else like the tensor before
+ * it, in the dimensions that they share. */
+static Shape input_blocks(Reporter *reporter, const Group *group, int index) {
+    const Value *input = group->user->inputs[index];
+    const Layout *layout = input ? group_input_layout(reporter->strategy, group, input) : NULL;
+    const Value *other = group->user->inputs[group->user->input_count - 1];
+    layout = !input && other ? group_input_layout(reporter->strategy, group, other) : layout;
+    if (!layout) {
+        layout = input && input->varies ? assignment_layout(reporter->strategy->assignment, input)
+                                        : reporter->latest;
+    }
+    Shape blocks = input ? input->shape : group->user->shapes[index];
+    for (int axis = 0; axis < blocks.rank; axis++) {
+        const bool shared =
+            layout && layout->rank == blocks.rank && layout->cuts[axis]->extent == blocks.dims[axis];
+        blocks.dims[axis] = shared ? digits_size(&layout->cuts[axis]->digits) : 1;
+    }
+    reporter->latest = index == 0 && input && input->varies ? layout : reporter->latest;
+    return blocks;
+}
+
+static json_t *shard_json(Reporter *reporter, const Group *group) {
     json_t *lists = json_array();
-    for (int index = 0; index < group->user->input_count; index++) {
-        const Value *input = group->user->inputs[index];
-        const Layout *layout = input ? group_input_layout(reporter->strategy, group, input) : NULL;
-        Shape blocks = {.rank = input ? input->shape.rank : 0};
-        for (int axis = 0; axis < blocks.rank; axis++) {
-            blocks.dims[axis] = layout ? digits_size(&layout->cuts[axis]->digits) : 1;
-        }
-        if (!group->shard || index < group->shard->inputs.count) {
-            json_array_append_new(lists,
-                                  shape_json(group->shard ? &group->shard->inputs.items[index] : &blocks));
-        }
+    for (int index = 0; index < (group->shard ? group->shard->inputs.count : group->user->input_count);
+         index++) {
+        const Shape blocks = input_blocks(reporter, group, index);
+        json_array_append_new(lists, shape_json(group->shard ? &group->shard->inputs.items[index] : &blocks));
     }
     return lists;
 }
@@ -68,7 +83,7 @@ static const char *gathering_note(const Reporter *reporter, const Group *group) 
     return NULL;
 }
 
-static json_t *node_json(const Reporter *reporter, const Group *group) {
+static json_t *node_json(Reporter *reporter, const Group *group) {
     const Origin *origin = group->user->origin;
     Reason reason = REASON_NONE;
     bool recomputed = false;
@@ -77,14 +92,15 @@ static json_t *node_json(const Reporter *reporter, const Group *group) {
         reason = reason == REASON_NONE ? reporter->strategy->reasons[node->id] : reason;
         recomputed |= strategy_choice(reporter->strategy, node)->repeated;
     }
-    const char *source =
-        group->nodes.count || group->shard ? REASONS[group->shard ? REASON_ANNOTATION : reason] : "folded";
+    const char *source = group->nodes.count || group->shard
+                             ? REASONS[group->shard ? REASON_ANNOTATION : reason]
+                             : "merged or folded";
     return json_pack("{ss ss ss* si so ss sb ss*}", "name", origin->name, "op", origin->op, "module",
                      origin->module, "stage", 0, "shard", shard_json(reporter, group), "source", source,
                      "recomputed", recomputed, "note", gathering_note(reporter, group));
 }
 
-static json_t *nodes_json(const Reporter *reporter) {
+static json_t *nodes_json(Reporter *reporter) {
     json_t *list = json_array();
     for (int index = 0; index < reporter->strategy->group_count - 1; index++) {
         json_array_append_new(list, node_json(reporter, &reporter->strategy->groups[index]));

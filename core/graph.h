@@ -87,6 +87,7 @@ typedef struct {
     Origin *origin;
     int input_count;
     Value **inputs;
+    const Shape *shapes; /* NULL, or once a transform has run, of each input, the removed ones too. */
 } UserNode;
 
 typedef struct {

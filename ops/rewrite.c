@@ -28,10 +28,15 @@ static void copy_node(Rewrite *rewrite, const Node *node, Replacer *replace, voi
 
 static void copy_user_node(const Rewrite *rewrite, UserNode user) {
     Value **inputs = ARENA_ARRAY(rewrite->target->arena, Value *, user.input_count);
+    Shape *shapes = ARENA_ARRAY(rewrite->target->arena, Shape, user.input_count);
     for (int index = 0; index < user.input_count; index++) {
+        shapes[index] = user.inputs[index] ? user.inputs[index]->shape
+                        : user.shapes      ? user.shapes[index]
+                                           : SCALAR_SHAPE;
         inputs[index] = user.inputs[index] ? rewrite->values[user.inputs[index]->id] : NULL;
     }
     user.inputs = inputs;
+    user.shapes = shapes;
     LIST_PUSH(rewrite->target->arena, &rewrite->target->user_nodes, user);
 }
 

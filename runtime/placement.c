@@ -167,6 +167,7 @@ bool placement_apply(Arena *arena, Transport *transport, int threads, Placement 
 }
 
 bool placement_preview(int ranks, int threads, Placement *placement, Error *error) {
+    enum { LARGEST_NODE = 128, USUAL_NODE = 64 };
     Arena scratch = {0};
     Host host = {.topology = load_topology(&scratch, error)};
     if (host.topology) {
@@ -181,7 +182,9 @@ bool placement_preview(int ranks, int threads, Placement *placement, Error *erro
         Share share = host_share(&scratch, &host, 0);
         threads = choose_threads(threads, &share);
         *placement = (Placement){
-            .cluster = {.ranks = ranks, .ranks_per_node = host.ranks, .threads = threads},
+            .cluster = {.ranks = ranks,
+                        .ranks_per_node = ranks <= LARGEST_NODE ? ranks : USUAL_NODE,
+                        .threads = threads},
             .memory_bytes = node_memory(&limits) / host.ranks,
             .crowded = host_is_crowded(&host, threads),
         };

@@ -17,8 +17,8 @@ typedef struct {
  * thread that calls it, so a parallel region says num_threads(cluster.threads). */
 bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error);
 
-/* What `ranks` ranks would get on machines like this one, without MPI and without binding anything. Ranks
- * beyond this machine's cores are taken to be on further nodes. */
+/* What `ranks` ranks would get on this machine, without MPI and without binding anything. More than one
+ * server holds are taken to be on nodes of 64. */
 bool placement_preview(int ranks, int threads, Placement *placement, Error *error);
 
 #endif

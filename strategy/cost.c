@@ -5,14 +5,14 @@
 
 #include <math.h>
 
-/* A server core of about 2021 with AVX2, and 25 Gbit/s Ethernet. */
+/* A server core of about 2021 with AVX2, and 100 Gbit/s Ethernet. */
 static const Rates DEFAULT_RATES = {
     .flops = 90e9,
     .vector_flops = 14e9,
     .cache_bandwidth = 60e9,
     .memory_bandwidth = 20e9,
     .cache_bytes = 12e6,
-    .links = {[LEVEL_PACKAGE] = {2e-6, 8e9}, [LEVEL_NODE] = {3e-6, 5e9}, [LEVEL_NETWORK] = {25e-6, 3e9}},
+    .links = {[LEVEL_PACKAGE] = {2e-6, 8e9}, [LEVEL_NODE] = {3e-6, 5e9}, [LEVEL_NETWORK] = {10e-6, 12e9}},
 };
 
 static const double CALL_SECONDS = 3e-7;  /* To start a kernel. */
