@@ -8,8 +8,8 @@ target_compile_definitions(weft_test_support PUBLIC SOURCE_FOLDER="${PROJECT_SOU
 
 # `cmake --build build --target tests` builds them all.
 add_custom_target(tests)
-set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-                LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
+set(common_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+                       LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
 
 # One program for each folder. Those in unit/ and command/ run once for each file, whose name is their suite's.
 foreach(kind unit command ranks)
@@ -20,6 +20,10 @@ foreach(kind unit command ranks)
     add_executable(${kind}_tests EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(${kind}_tests PRIVATE weft_test_support)
     add_dependencies(tests ${kind}_tests)
+    set(environment ${common_environment})
+    if(NOT kind STREQUAL unit) # Only the slow unwinder gets from Open MPI's plug-ins to a suppressed library.
+        string(APPEND environment ":fast_unwind_on_malloc=0")
+    endif()
     if(kind STREQUAL ranks)
         foreach(count 1 2 3 4 6 12)
             add_test(NAME ranks.${count} COMMAND ${MPIEXEC_EXECUTABLE} -np ${count} $<TARGET_FILE:ranks_tests>)
