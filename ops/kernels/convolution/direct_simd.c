@@ -7,7 +7,7 @@ enum {
     STAGED_FLOATS = 1 << 15, /* A quarter of a small L2. */
     FEWEST_POSITIONS = 48,   /* In a box: enough to repay fetching the weights. */
     MOST_POSITIONS = 288,
-    TILE_OVERHEAD = 4, /* Starting and storing a tile costs as much as so many steps of the depth. */
+    TILE_OVERHEAD = 8, /* Starting and storing a tile costs as much as so many steps of the depth. */
 };
 
 /* Element (row, step) of the left matrix is left[left_rows[row] + left_steps[step]]. */
@@ -17,6 +17,7 @@ typedef struct {
     const int64_t *left_steps;
     const float *panels;
     int64_t panel_stride;
+    int64_t step_stride; /* Between the rows of a panel. */
     float *result;
     const int64_t *result_rows;
     int64_t result_stride; /* Between columns. */
@@ -59,7 +60,7 @@ ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t co
     const float *right = product->panels + column / TILE_COLUMNS * product->panel_stride;
     const int64_t *end = product->left_steps + product->depth;
     Tile tile = {0};
-    for (const int64_t *step = product->left_steps; step < end; step++, right += TILE_COLUMNS) {
+    for (const int64_t *step = product->left_steps; step < end; step++, right += product->step_stride) {
         UNROLLED for (int index = 0; index < TILE_ROWS; index++) {
             Vector factor = vector_of(lefts[index][*step]);
             UNROLLED for (int vector = 0; vector < vectors; vector++) {
@@ -144,6 +145,17 @@ static void exchange_weights(const Convolution *problem, const Plan *plan) {
     }
 }
 
+/* Whether the box's outputs are, as they lie, a matrix of whole panels that is narrow enough for L1. */
+static bool outputs_are_panels(const Convolution *block, const Plan *plan, int64_t positions) {
+    int64_t stride = block->output.strides[SPACE_AXIS + WIDTH];
+    bool panels = channels_adjoin(&block->output) && loop_extent(block, LOOP_FILTERS) == plan->filters &&
+                  stride <= 4 * LINE_FLOATS;
+    for (int64_t position = 0; panels && position < positions; position += loop_extent(block, LOOP_WIDTH)) {
+        panels = plan->result_rows[position] == position * stride;
+    }
+    return panels;
+}
+
 static void pack_outputs(const Convolution *block, const Plan *plan, int64_t positions) {
     const Tensor *output = &block->output;
     int64_t width = loop_extent(block, LOOP_WIDTH);
@@ -156,41 +168,64 @@ static void pack_outputs(const Convolution *block, const Plan *plan, int64_t pos
     }
 }
 
-static void run_box(const BoxWalk *walk, const Plan *plan) {
-    const Convolution *block = &walk->block;
-    int64_t taps = tap_count(block);
-    int64_t filters = loop_extent(block, LOOP_FILTERS);
+/* All of a box's products but what depends on the chunk: the taps, and the weights. */
+static Product box_product(const Convolution *block, const Plan *plan) {
     int64_t positions = VARIANT(stage_positions)(&plan->stage, block, plan->positions);
     list_output_offsets(plan->result_rows, block);
-    if (block->wanted == PART_WEIGHTS) {
-        pack_outputs(block, plan, positions);
-        list_offsets(plan->result_rows, &SHAPE(taps * plan->chunk), &plan->filters);
+    Product product = {.left = plan->stage.data,
+                       .step_stride = TILE_COLUMNS,
+                       .result_rows = plan->result_rows,
+                       .columns = loop_extent(block, LOOP_FILTERS)};
+    if (block->wanted == PART_OUTPUT) {
+        product.left_rows = plan->positions;
+        product.left_steps = plan->taps;
+        product.result = block->output.data;
+        product.result_stride = block->output.strides[CHANNEL_AXIS];
+        product.rows = positions;
+        return product;
     }
-    int64_t chunks = ceil_divide(loop_extent(block, LOOP_CHANNELS), plan->chunk);
-    int64_t rows = block->wanted == PART_OUTPUT ? positions : taps * plan->chunk;
-    Lookahead lookahead = look_ahead(&walk->next, &walk->next,
-                                     chunks * ceil_divide(rows, TILE_ROWS) * plan->filters / TILE_COLUMNS);
-    for (int64_t first = 0; first < loop_extent(block, LOOP_CHANNELS); first += plan->chunk) {
+    if (outputs_are_panels(block, plan, positions)) {
+        product.panels = block->output.data;
+        product.panel_stride = TILE_COLUMNS;
+        product.step_stride = block->output.strides[SPACE_AXIS + WIDTH];
+    } else {
+        pack_outputs(block, plan, positions);
+        product.panels = plan->outputs;
+        product.panel_stride = positions * TILE_COLUMNS;
+    }
+    product.left_rows = plan->taps;
+    product.left_steps = plan->positions;
+    product.result_stride = 1;
+    product.rows = list_offsets(plan->result_rows, &SHAPE(tap_count(block) * plan->chunk), &plan->filters);
+    product.columns = round_up(product.columns, LANES);
+    product.depth = positions;
+    return product;
+}
+
+static void run_box(const BoxWalk *walk, const Plan *plan) {
+    const Convolution *block = &walk->block;
+    const int64_t channels = loop_extent(block, LOOP_CHANNELS);
+    Product product = box_product(block, plan);
+    int64_t tiles = ceil_divide(product.rows, TILE_ROWS) * plan->filters / TILE_COLUMNS;
+    Lookahead lookahead = look_ahead(&walk->next, &walk->next, ceil_divide(channels, plan->chunk) * tiles);
+    for (int64_t first = 0; first < channels; first += plan->chunk) {
         Convolution chunk = *block;
         loop_narrow(&chunk, LOOP_CHANNELS, first, plan->chunk);
         VARIANT(stage_fill)(&plan->stage, &chunk);
-        int64_t depth =
+        int64_t taps =
             VARIANT(stage_taps)(&plan->stage, &chunk, loop_extent(&chunk, LOOP_CHANNELS), plan->taps);
-        float *weights = plan->weights + first * taps * plan->filters;
-        bool forward = block->wanted == PART_OUTPUT;
-        multiply((Product){.left = plan->stage.data,
-                           .left_rows = forward ? plan->positions : plan->taps,
-                           .left_steps = forward ? plan->taps : plan->positions,
-                           .panels = forward ? weights : plan->outputs,
-                           .panel_stride = (forward ? depth : positions) * TILE_COLUMNS,
-                           .result = forward ? block->output.data : weights,
-                           .result_rows = plan->result_rows,
-                           .result_stride = forward ? block->output.strides[CHANNEL_AXIS] : 1,
-                           .rows = forward ? positions : depth,
-                           .columns = forward ? filters : round_up(filters, LANES),
-                           .depth = forward ? depth : positions,
-                           .accumulate = forward ? first > 0 : !walk->first},
-                 &lookahead);
+        float *weights = plan->weights + first * tap_count(block) * plan->filters;
+        if (block->wanted == PART_OUTPUT) {
+            product.panels = weights;
+            product.panel_stride = taps * TILE_COLUMNS;
+            product.depth = taps;
+            product.accumulate = first > 0;
+        } else {
+            product.result = weights;
+            product.rows = taps;
+            product.accumulate = !walk->first;
+        }
+        multiply(product, &lookahead);
     }
 }
 
@@ -219,7 +254,7 @@ static double cycles(const Convolution *problem) {
     double vectors = filters <= LANES ? 1.5 : (double)ceil_divide(filters, LANES);
     double copies = (double)(channels * staged_per_output(problem)) * copy_cycles(true) +
                     (double)filters * copy_cycles(channels_adjoin(&problem->output) && filters >= LANES);
-    return (double)position_count(problem) * ((depth + TILE_OVERHEAD) * vectors / 2 + copies) +
+    return (double)position_count(problem) * ((depth + TILE_OVERHEAD) * vectors * 0.53 + copies) +
            depth * (double)filters * copy_cycles(false);
 }
 

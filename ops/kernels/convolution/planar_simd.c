@@ -77,18 +77,19 @@ ALWAYS_INLINE void multiply_strip(RowTile *to, const Plan *plan, const float *in
     }
 }
 
-ALWAYS_INLINE void store_strip(const Band *band, const RowTile *tiles, int64_t filter, int64_t column,
-                               int rows) {
+/* With `whole`, every row of the band exists, and the strip's vectors are complete and adjoin. */
+ALWAYS_INLINE void store_strip(const Band *band, const RowTile *tiles, int64_t filter, Interval columns,
+                               int rows, bool whole) {
     const int64_t *strides = band->tensor->strides;
-    const int64_t step = strides[SPACE_AXIS + WIDTH];
+    const int64_t step = whole ? 1 : strides[SPACE_AXIS + WIDTH];
     const int64_t row_stride = strides[SPACE_AXIS + HEIGHT];
-    const int64_t left = band->tensor->shape.dims[SPACE_AXIS + WIDTH] - column;
+    const int64_t width = columns.end - columns.start;
     const int64_t filters = smaller(band->tensor->shape.dims[CHANNEL_AXIS] - filter, FILTERS);
-    const int64_t present = band->rows;
+    const int64_t present = whole ? rows : smaller(band->rows, rows);
     const int points = rows > 1 ? MOST_POINTS : 1;
     for (int64_t index = 0; index < filters; index++) {
-        float *to = band->data + (filter + index) * strides[CHANNEL_AXIS] + column * step;
-        for (int64_t vector = 0; vector < ACROSS && vector * LANES < left; vector++) {
+        float *to = band->data + (filter + index) * strides[CHANNEL_AXIS] + columns.start * step;
+        for (int64_t vector = 0; vector * LANES < width; vector++) {
             Vector at_points[MOST_POINTS];
             Vector outputs[MOST_POINTS];
             UNROLLED for (int point = 0; point < points; point++) {
@@ -100,65 +101,95 @@ ALWAYS_INLINE void store_strip(const Band *band, const RowTile *tiles, int64_t f
             }
             UNROLLED for (int row = 0; row < rows; row++) {
                 if (row < present) {
-                    store_lanes(to + row * row_stride + vector * LANES * step, step, left - vector * LANES,
-                                outputs[row]);
+                    store_lanes(to + row * row_stride + vector * LANES * step, step,
+                                whole ? LANES : width - vector * LANES, outputs[row]);
                 }
             }
         }
     }
 }
 
+ALWAYS_INLINE void finish_strip(const Band *band, const RowTile *tiles, int64_t filter, Interval columns,
+                                int rows) {
+    if (columns_adjoin(band->tensor) && band->rows >= rows && (columns.end - columns.start) % LANES == 0) {
+        store_strip(band, tiles, filter, columns, rows, true);
+    } else {
+        store_strip(band, tiles, filter, columns, rows, false);
+    }
+}
+
+/* The strip after one that ends here. The last ones share their vectors evenly, since a single one cannot
+ * hide the latency of its sums, and they step back rather than end in part of a vector. */
+static Interval next_strip(int64_t end, int64_t width) {
+    int64_t left = ceil_divide(width - end, LANES);
+    if (left > ACROSS) {
+        return (Interval){end, end + (left == ACROSS + 1 ? left / 2 : ACROSS) * LANES};
+    }
+    return (Interval){larger(width - left * LANES, 0), width};
+}
+
 static void band_outputs(const Plan *plan, const Band *band, Lookahead *lookahead) {
     const int64_t width = band->tensor->shape.dims[SPACE_AXIS + WIDTH];
     for (int64_t filter = 0; filter < plan->filters; filter += FILTERS) {
-        for (int64_t column = 0; column < width; column += ACROSS * LANES) {
+        for (Interval strip = {0, 0}; strip.end < width;) {
+            strip = next_strip(strip.end, width);
             RowTile tiles[MOST_POINTS];
             for (int point = 0; point < plan->points; point++) {
-                const float *inputs = band->inputs + point * band->point_stride + column;
+                const float *inputs = band->inputs + point * band->point_stride + strip.start;
                 const float *weights = plan->weights + point * plan->term_room * plan->filters + filter;
                 lookahead_step(lookahead);
-                if (width - column > 2 * LANES) {
+                if (strip.end - strip.start > 2 * LANES) {
                     multiply_strip(&tiles[point], plan, inputs, weights, 3);
-                } else if (width - column > LANES) {
+                } else if (strip.end - strip.start > LANES) {
                     multiply_strip(&tiles[point], plan, inputs, weights, 2);
                 } else {
                     multiply_strip(&tiles[point], plan, inputs, weights, 1);
                 }
             }
-            plan->rows == 1   ? store_strip(band, tiles, filter, column, 1)
-            : plan->rows == 4 ? store_strip(band, tiles, filter, column, 4)
-                              : store_strip(band, tiles, filter, column, 6);
+            plan->rows == 1   ? finish_strip(band, tiles, filter, strip, 1)
+            : plan->rows == 4 ? finish_strip(band, tiles, filter, strip, 4)
+                              : finish_strip(band, tiles, filter, strip, 6);
         }
+    }
+}
+
+/* A column of `present` vectors of outputs, of `count` lanes each, goes to the points. */
+ALWAYS_INLINE void evaluate_column(float *to, int64_t point_stride, Matrix from, int64_t present,
+                                   int64_t count, int rows) {
+    Vector outputs[MOST_POINTS];
+    Vector at_points[MOST_POINTS];
+    const int points = rows > 1 ? MOST_POINTS : 1;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        outputs[row] = row < present ? load_lanes(matrix_from(from, row, 0).data, from.column_stride, count)
+                                     : vector_of(0);
+    }
+    at_points[0] = outputs[0];
+    if (rows > 1) {
+        evaluate(at_points, outputs, MOST_POINTS, rows);
+    }
+    UNROLLED for (int point = 0; point < points; point++) {
+        vector_store(to + point * point_stride, at_points[point]);
     }
 }
 
 /* Takes one tile's filters of the band to the points. */
 ALWAYS_INLINE void load_outputs(const Plan *plan, const Band *band, int64_t first, int rows) {
     const int64_t *strides = band->tensor->strides;
-    const int64_t step = strides[SPACE_AXIS + WIDTH];
-    const int64_t row_stride = strides[SPACE_AXIS + HEIGHT];
     const int64_t width = band->tensor->shape.dims[SPACE_AXIS + WIDTH];
     const int64_t point_stride = FILTERS * plan->row_stride;
-    const int points = rows > 1 ? MOST_POINTS : 1;
     for (int64_t filter = first; filter < first + FILTERS; filter++) {
         const int64_t present = filter < band->tensor->shape.dims[CHANNEL_AXIS] ? band->rows : 0;
-        const float *from = band->data + (present ? filter * strides[CHANNEL_AXIS] : 0);
+        const Matrix from = {band->data + (present ? filter * strides[CHANNEL_AXIS] : 0),
+                             strides[SPACE_AXIS + HEIGHT], strides[SPACE_AXIS + WIDTH]};
         float *to = plan->outputs + (filter - first) * plan->row_stride;
-        for (int64_t column = 0; column < width; column += LANES) {
-            Vector outputs[MOST_POINTS];
-            Vector at_points[MOST_POINTS];
-            UNROLLED for (int row = 0; row < rows; row++) {
-                outputs[row] = row < present
-                                   ? load_lanes(from + row * row_stride + column * step, step, width - column)
-                                   : vector_of(0);
-            }
-            at_points[0] = outputs[0];
-            if (rows > 1) {
-                evaluate(at_points, outputs, MOST_POINTS, rows);
-            }
-            UNROLLED for (int point = 0; point < points; point++) {
-                vector_store(to + point * point_stride + column, at_points[point]);
-            }
+        const int64_t whole = present >= rows && from.column_stride == 1 ? width / LANES * LANES : 0;
+        for (int64_t column = 0; column < whole; column += LANES) {
+            evaluate_column(to + column, point_stride, (Matrix){from.data + column, from.row_stride, 1}, rows,
+                            LANES, rows);
+        }
+        for (int64_t column = whole; column < width; column += LANES) {
+            evaluate_column(to + column, point_stride, matrix_from(from, 0, column), present, width - column,
+                            rows);
         }
     }
 }

@@ -2,10 +2,8 @@
 #ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_H
 #define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_H
 
+#include "ops/kernels/convolution/schemes.h"
 #include "ops/kernels/convolution/stage.h"
-
-/* Along each axis. Eight on both would lose more digits than f32 can spare. */
-enum { SMALL_POINTS = 4, LARGE_POINTS = 6 };
 
 /* A matrix for each point. */
 typedef struct {
@@ -16,6 +14,7 @@ typedef struct {
 
 typedef struct {
     const Convolution *problem;
+    int scheme; /* An index into SCHEMES. */
     int points;
     int side;             /* Of a tile of outputs. */
     Boxes boxes;          /* Each is a batch of tiles. */

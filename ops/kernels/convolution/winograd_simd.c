@@ -99,7 +99,7 @@ static __attribute__((noinline)) void multiply_for_weights(const Winograd *plan,
 }
 
 static double transform_cycles(const Tensor *tensor, int points) {
-    const double for_a_vector = 3; /* At one point. */
+    const double for_a_vector = 4; /* At one point. */
     int64_t channels = tensor->shape.dims[CHANNEL_AXIS];
     double gathering = channels_adjoin(tensor) && channels % LANES == 0
                            ? 0
@@ -107,29 +107,34 @@ static double transform_cycles(const Tensor *tensor, int points) {
     return points * points * (for_a_vector * (double)ceil_divide(channels, LANES) + gathering + 2);
 }
 
-static double cycles_with(const Convolution *problem, int points) {
+static double cycles_with(const Convolution *problem, const Scheme *scheme) {
     const Slide *slides = problem->geometry.slides;
-    int64_t taps = slides[WIDTH].taps;
     for (int axis = HEIGHT; axis <= WIDTH; axis++) {
-        if (slides[axis].taps != taps || slides[axis].stride != 1 || slides[axis].dilation != 1) {
+        if (slides[axis].taps != scheme->taps || slides[axis].stride != scheme->stride ||
+            slides[axis].dilation != 1) {
             return INFINITY;
         }
     }
-    if ((taps != 3 && taps != 5) || taps >= points) {
-        return INFINITY;
-    }
-    const double for_a_weight_vector =
-        10; /* At one point: it is gathered, transformed and stored far away. */
+    const double for_a_weight_vector = 8; /* At one point: it is gathered, transformed and stored far away. */
+    const int points = scheme->points;
     double layers = (double)slides[DEPTH].taps;
     double vectors = points * points * layers * (double)loop_extent(problem, LOOP_CHANNELS) *
                      (double)ceil_divide(loop_extent(problem, LOOP_FILTERS), LANES);
-    double for_a_tile = 0.6 * vectors + layers * transform_cycles(&problem->input, points) +
+    double for_a_tile = 0.53 * vectors + layers * transform_cycles(&problem->input, points) +
                         transform_cycles(&problem->output, points);
-    return (double)tile_count(problem, points - taps + 1) * for_a_tile + for_a_weight_vector * vectors;
+    return (double)tile_count(problem, scheme->outputs) * for_a_tile + for_a_weight_vector * vectors;
+}
+
+static int cheapest_scheme(const Convolution *problem) {
+    int best = 0;
+    for (int index = 1; index < COUNT_OF(SCHEMES); index++) {
+        best = cycles_with(problem, &SCHEMES[index]) < cycles_with(problem, &SCHEMES[best]) ? index : best;
+    }
+    return best;
 }
 
 static double cycles(const Convolution *problem) {
-    return fmin(cycles_with(problem, SMALL_POINTS), cycles_with(problem, LARGE_POINTS));
+    return cycles_with(problem, &SCHEMES[cheapest_scheme(problem)]);
 }
 
 static int64_t row_stride_for(int64_t floats) {
@@ -137,16 +142,18 @@ static int64_t row_stride_for(int64_t floats) {
 }
 
 static Winograd make_plan(const Convolution *problem, Scratch *scratch) {
-    bool small = cycles_with(problem, SMALL_POINTS) < cycles_with(problem, LARGE_POINTS);
+    int scheme = cheapest_scheme(problem);
     int64_t channels = loop_extent(problem, LOOP_CHANNELS);
     int64_t filters = loop_extent(problem, LOOP_FILTERS);
     Winograd plan = {.problem = problem,
-                     .points = small ? SMALL_POINTS : LARGE_POINTS,
+                     .scheme = scheme,
+                     .points = SCHEMES[scheme].points,
+                     .side = SCHEMES[scheme].outputs,
                      .layer_stride = round_up(channels, LANES),
                      .filter_vectors = ceil_divide(filters, LANES)};
     int64_t area = plan.points * plan.points;
     int64_t layers = problem->geometry.slides[DEPTH].taps;
-    plan.side = plan.points + 1 - (int)problem->geometry.slides[WIDTH].taps;
+
     plan.depth = (layers - 1) * plan.layer_stride + channels;
     plan.inputs.stride = row_stride_for(layers * plan.layer_stride);
     plan.outputs.stride = row_stride_for(round_up(filters, TILE_COLUMNS));

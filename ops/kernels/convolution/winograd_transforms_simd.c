@@ -1,10 +1,10 @@
 /* Taking tiles and weights to Winograd's points and back. */
-#include "ops/kernels/convolution/transforms.h"
+
 #include "ops/kernels/convolution/winograd.h"
 
 #include <stdlib.h>
 
-enum { MOST_PIXELS = LARGE_POINTS * LARGE_POINTS };
+enum { MOST_PIXELS = STRIDED_POINTS * STRIDED_POINTS };
 
 typedef enum { STEP_INPUTS, STEP_EVALUATE, STEP_COLLECT } Step;
 
@@ -14,78 +14,74 @@ typedef struct {
     float *points;
     int64_t point_stride;
     int64_t channels;
-    const float *scales; /* Of each point. The weights carry them, and only they have an odd side. */
+    const float *scales; /* Of each point, for the weights. NULL for the other parts. */
 } Square;
 
-ALWAYS_INLINE void step_along(Vector *to, const Vector *from, Step step, int points, int side) {
+ALWAYS_INLINE void step_along(Vector *to, const Vector *from, Step step, Scheme scheme, bool weights) {
     if (step == STEP_INPUTS) {
-        transform_inputs(to, from, points);
+        scheme_inputs(to, from, scheme);
     } else if (step == STEP_EVALUATE) {
-        evaluate(to, from, points, side);
+        scheme_evaluate(to, from, scheme, weights);
     } else {
-        collect(to, from, points, side);
+        scheme_collect(to, from, scheme, weights);
     }
 }
 
-ALWAYS_INLINE void transform_square(const Square *square, Step step, int points, int side) {
-    const int before = step == STEP_COLLECT ? points : side;
-    const int after = step == STEP_COLLECT ? side : points;
+ALWAYS_INLINE void transform_square(const Square *square, Step step, Scheme scheme, bool weights) {
+    const int points = scheme.points;
+    const int side = step == STEP_INPUTS ? points : weights ? scheme.taps : scheme.outputs;
+    const bool back = step == STEP_COLLECT;
+    const int before = back ? points : side;
+    const int after = back ? side : points;
     const int64_t stride = square->point_stride;
-    const bool scaled = side % 2;
     for (int64_t channel = 0; channel < square->channels; channel += LANES) {
-        Vector half[LARGE_POINTS][LARGE_POINTS];
-        Vector from[MOST_POINTS];
-        Vector to[MOST_POINTS];
+        Vector half[STRIDED_POINTS][STRIDED_POINTS];
+        Vector from[STRIDED_POINTS];
+        Vector to[STRIDED_POINTS];
         float *point = square->points + channel;
         for (int row = 0; row < before; row++) {
             UNROLLED for (int column = 0; column < before; column++) {
-                from[column] =
-                    vector_load(step == STEP_COLLECT ? point + (row * points + column) * stride
-                                                     : square->pixels[row * side + column] + channel);
-                from[column] *= scaled && step == STEP_COLLECT ? square->scales[row * points + column] : 1;
+                from[column] = vector_load(back ? point + (row * points + column) * stride
+                                                : square->pixels[row * side + column] + channel);
+                from[column] *= weights && back ? square->scales[row * points + column] : 1;
             }
-            step_along(to, from, step, points, side);
+            step_along(to, from, step, scheme, weights);
             UNROLLED for (int column = 0; column < after; column++) {
                 half[column][row] = to[column];
             }
         }
         for (int column = 0; column < after; column++) {
-            step_along(to, half[column], step, points, side);
+            step_along(to, half[column], step, scheme, weights);
             UNROLLED for (int row = 0; row < after; row++) {
-                to[row] *= scaled && step == STEP_EVALUATE ? square->scales[row * points + column] : 1;
-                vector_store(step == STEP_COLLECT ? square->pixels[row * side + column] + channel
-                                                  : point + (row * points + column) * stride,
+                to[row] *= weights && !back ? square->scales[row * points + column] : 1;
+                vector_store(back ? square->pixels[row * side + column] + channel
+                                  : point + (row * points + column) * stride,
                              to[row]);
             }
         }
     }
 }
 
-ALWAYS_INLINE void transform_sized(const Square *square, Step step, int points, int side) {
-    if (points == SMALL_POINTS) {
-        side == 2 ? transform_square(square, step, SMALL_POINTS, 2)
-                  : transform_square(square, step, SMALL_POINTS, 3);
-    } else if (side == 2) {
-        transform_square(square, step, LARGE_POINTS, 2);
-    } else if (side == 3) {
-        transform_square(square, step, LARGE_POINTS, 3);
-    } else if (side == 4) {
-        transform_square(square, step, LARGE_POINTS, 4);
+ALWAYS_INLINE void transform_by(const Square *square, Step step, Scheme scheme) {
+    if (step == STEP_INPUTS) {
+        transform_square(square, STEP_INPUTS, scheme, false);
+    } else if (step == STEP_EVALUATE) {
+        square->scales ? transform_square(square, STEP_EVALUATE, scheme, true)
+                       : transform_square(square, STEP_EVALUATE, scheme, false);
     } else {
-        transform_square(square, step, LARGE_POINTS, 5);
+        square->scales ? transform_square(square, STEP_COLLECT, scheme, true)
+                       : transform_square(square, STEP_COLLECT, scheme, false);
     }
 }
 
-static void transform(const Square *square, Step step, int points, int side) {
-    if (step == STEP_COLLECT) {
-        transform_sized(square, STEP_COLLECT, points, side);
-    } else if (step == STEP_EVALUATE) {
-        transform_sized(square, STEP_EVALUATE, points, side);
-    } else if (points == SMALL_POINTS) {
-        transform_square(square, STEP_INPUTS, SMALL_POINTS, SMALL_POINTS);
-    } else {
-        transform_square(square, STEP_INPUTS, LARGE_POINTS, LARGE_POINTS);
-    }
+/* Each scheme gets code of its own, in which all sizes are constants. */
+static void transform(const Square *square, Step step, int scheme) {
+    _Static_assert(COUNT_OF(SCHEMES) == 5, "one case for each scheme");
+    scheme == 0   ? transform_by(square, step, SCHEMES[0])
+    : scheme == 1 ? transform_by(square, step, SCHEMES[1])
+    : scheme == 2 ? transform_by(square, step, SCHEMES[2])
+    : scheme == 3 ? transform_by(square, step, SCHEMES[3])
+                  : transform_by(square, step, SCHEMES[4]);
 }
 
 /* Where a square lies in a tensor: rows and columns from `corner`, of which some may be outside. */
@@ -119,12 +115,13 @@ static void locate_pixels(const Site *site, float *outside, float **pixels) {
 
 static void transform_site(const Winograd *plan, const Site *site, Step step, float *points, int64_t stride) {
     Square square;
+    square.scales = NULL;
     square.points = points;
     square.point_stride = stride;
     square.channels = site->tensor->shape.dims[CHANNEL_AXIS];
     if (channels_adjoin(site->tensor) && square.channels % LANES == 0) {
         locate_pixels(site, step == STEP_COLLECT ? plan->pixels : plan->zeros, square.pixels);
-        transform(&square, step, plan->points, site->side);
+        transform(&square, step, plan->scheme);
         return;
     }
     float *pixels[MOST_PIXELS];
@@ -140,7 +137,7 @@ static void transform_site(const Winograd *plan, const Site *site, Step step, fl
                                                           : vector_of(0));
         }
     }
-    transform(&square, step, plan->points, site->side);
+    transform(&square, step, plan->scheme);
     for (int pixel = 0; step == STEP_COLLECT && pixel < count; pixel++) {
         for (int64_t done = 0; pixels[pixel] && done < square.channels; done += LANES) {
             store_lanes(pixels[pixel] + done * channel_stride, channel_stride, square.channels - done,
@@ -192,7 +189,7 @@ void VARIANT(winograd_tiles)(const Winograd *plan, const Convolution *block, Con
 enum { CHANNELS_AT_ONCE = 8 };
 
 typedef struct {
-    float taps[MOST_PIXELS][CHANNELS_AT_ONCE * TILE_COLUMNS];
+    float taps[MOST_TAPS * MOST_TAPS][CHANNELS_AT_ONCE * TILE_COLUMNS];
 } WeightBlock;
 
 /* Into the block, or out of it if the weights are wanted. Where a window's taps adjoin, forwards or
@@ -200,7 +197,7 @@ typedef struct {
 static void exchange_taps(const Winograd *plan, WeightBlock *block, Matrix first, int64_t channels,
                           int64_t filters) {
     const int64_t *strides = &plan->problem->weights.strides[SPACE_AXIS];
-    const int side = plan->points + 1 - plan->side;
+    const int side = SCHEMES[plan->scheme].taps;
     const int last = side * side - 1;
     const bool wanted = plan->problem->wanted == PART_WEIGHTS;
     const bool adjoin = llabs(strides[WIDTH]) == 1 && strides[HEIGHT] == side * strides[WIDTH];
@@ -221,7 +218,7 @@ static void exchange_taps(const Winograd *plan, WeightBlock *block, Matrix first
 static void transform_weight_block(const Winograd *plan, const float *scales, int64_t layer, int64_t channel,
                                    int64_t filter) {
     const Convolution *problem = plan->problem;
-    const int side = plan->points + 1 - plan->side;
+    const int side = SCHEMES[plan->scheme].taps;
     int64_t rows = smaller(plan->layer_stride - channel, CHANNELS_AT_ONCE);
     rows = smaller(rows, plan->depth - layer * plan->layer_stride - channel);
     int64_t channels = smaller(loop_extent(problem, LOOP_CHANNELS) - channel, rows);
@@ -237,7 +234,7 @@ static void transform_weight_block(const Winograd *plan, const float *scales, in
     }
     if (problem->wanted == PART_WEIGHTS) {
 
-        transform(&square, STEP_COLLECT, plan->points, side);
+        transform(&square, STEP_COLLECT, plan->scheme);
     } else if (channels < rows || filters < TILE_COLUMNS) {
         memset(&block, 0, sizeof block);
     }
@@ -246,7 +243,7 @@ static void transform_weight_block(const Winograd *plan, const float *scales, in
                       channels, filters);
     }
     if (problem->wanted == PART_OUTPUT) {
-        transform(&square, STEP_EVALUATE, plan->points, side);
+        transform(&square, STEP_EVALUATE, plan->scheme);
     }
 }
 
@@ -254,8 +251,8 @@ void VARIANT(winograd_weights)(const Winograd *plan) {
     const Slide *slides = plan->problem->geometry.slides;
     float scales[MOST_PIXELS];
     for (int point = 0; point < plan->points * plan->points; point++) {
-        scales[point] =
-            point_scale(plan->points, point / plan->points) * point_scale(plan->points, point % plan->points);
+        scales[point] = scheme_scale(&SCHEMES[plan->scheme], point / plan->points) *
+                        scheme_scale(&SCHEMES[plan->scheme], point % plan->points);
     }
     for (int64_t layer = 0; layer < slides[DEPTH].taps; layer++) {
         int64_t rows = smaller(plan->layer_stride, plan->depth - layer * plan->layer_stride);

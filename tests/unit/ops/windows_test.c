@@ -18,6 +18,7 @@ typedef struct {
     int64_t width[2];
     int64_t taps; /* Of height and width, with stride and dilation 1. With 0, all three are random. */
     int64_t most_samples;
+    int64_t stride; /* If not 0, it replaces that 1. */
 } Family;
 
 typedef struct {
@@ -51,7 +52,7 @@ static Layer random_layer(Dice *dice, const Family *family) {
                                                 : (int64_t[]){1, 3});
         bool regular = family->taps && back < 3;
         int64_t taps = regular ? family->taps : dice_between(dice, 1, back == 3 ? 2 : 4);
-        int64_t stride = regular ? 1 : dice_between(dice, 1, 3);
+        int64_t stride = regular ? larger(family->stride, 1) : dice_between(dice, 1, 3);
         int64_t dilation = regular || dice_chance(dice, 0.6) ? 1 : dice_between(dice, 2, 4);
         layer.input.dims[layer.input.rank++] = extent;
         layer.weights.dims[layer.weights.rank++] = taps;
@@ -195,6 +196,10 @@ TEST(windows, square_windows_in_tiles) {
     check_convolutions((Family){{2, 3}, {1, 1}, {9, 24}, {9, 24}, {2, 9}, {2, 9}, 3, 3}, 8);
     check_convolutions((Family){{2, 2}, {1, 1}, {16, 16}, {16, 16}, {26, 30}, {26, 30}, 3, 2}, 1);
     check_convolutions((Family){{2, 2}, {1, 1}, {9, 16}, {9, 16}, {6, 9}, {6, 9}, 5, 3}, 3);
+}
+
+TEST(windows, strided_windows_in_tiles) {
+    check_convolutions((Family){{2, 2}, {1, 1}, {48, 48}, {64, 64}, {30, 30}, {30, 30}, 3, 1, 2}, 2);
 }
 
 TEST(windows, few_channels_in_long_rows) {
