@@ -51,6 +51,8 @@ typedef struct {
     ReduceLoop *reduce_each_row[REDUCTION_COUNT];
     ReduceLoop *reduce_each_column[REDUCTION_COUNT];
     void (*add_to_doubles)(double *totals, const float *terms, int64_t count);
+    void (*read_truths)(float *to, const uint8_t *from, int64_t count);
+    void (*write_truths)(uint8_t *to, const float *from, int64_t count);
     /* Between a tray and a tile of memory that has these strides. */
     void (*gather)(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns);
     void (*scatter)(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns);

@@ -51,7 +51,11 @@ static void gather_tile(const Share *share, int index, int64_t rows, int64_t col
     }
     for (int64_t row = 0; row < rows; row++) {
         Row from = {share->tiles[index] + row * strides[0] * port->size, port->dtype, strides[1]};
-        row_convert((Row){to + row * columns, DTYPE_F32, 1}, from, columns);
+        if (from.dtype == DTYPE_BOOL && from.stride == 1) {
+            share->sweep->loops->read_truths(to + row * columns, from.data, columns);
+        } else {
+            row_convert((Row){to + row * columns, DTYPE_F32, 1}, from, columns);
+        }
     }
 }
 
@@ -82,7 +86,12 @@ static void store_tile(const Share *share, int index, const float *from, int64_t
         rows = 1;
     }
     for (int64_t row = 0; row < rows; row++) {
-        row_convert(tile_row(share, index, row), (Row){(float *)from + row * columns, DTYPE_F32, 1}, columns);
+        Row to = tile_row(share, index, row);
+        if (to.dtype == DTYPE_BOOL && to.stride == 1) {
+            share->sweep->loops->write_truths(to.data, from + row * columns, columns);
+        } else {
+            row_convert(to, (Row){(float *)from + row * columns, DTYPE_F32, 1}, columns);
+        }
     }
 }
 

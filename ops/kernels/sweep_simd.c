@@ -178,6 +178,20 @@ static void add_to_doubles(double *totals, const float *terms, int64_t count) {
     }
 }
 
+static void read_truths(float *to, const uint8_t *from, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        to[index] = from[index];
+    }
+}
+
+static void write_truths(uint8_t *to, const float *from, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        to[index] = from[index] != 0;
+    }
+}
+
 ALWAYS_INLINE void copy_row(float *to, const float *from, int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
@@ -206,6 +220,8 @@ static void gather(float *to, const float *from, const int64_t strides[2], int64
             fill_row(to, *source, columns);
         } else if (along_columns == 1) {
             copy_row(to, source, columns);
+        } else if (along_rows == 0 && row > 0) {
+            copy_row(to, to - columns, columns);
         } else {
 #pragma GCC unroll 4
             for (int64_t column = 0; column < columns; column++) {
@@ -240,6 +256,8 @@ const SweepLoops VARIANT(sweep_loops) = {
     .reduce_each_row = {row_sums, row_maxima, row_minima, row_products},
     .reduce_each_column = {column_sums, column_maxima, column_minima, column_products},
     .add_to_doubles = add_to_doubles,
+    .read_truths = read_truths,
+    .write_truths = write_truths,
     .gather = gather,
     .scatter = scatter,
 };

@@ -75,13 +75,18 @@ static void merge_axes(Sweep *sweep, const SweepSpec *spec) {
     }
 }
 
-/* An outer loop along which some tensor has the adjacent elements that it lacks along the innermost, or -1.
+/* An outer loop along which a full-sized tensor has the adjacent elements that it lacks along the innermost,
+ * or -1.
  */
 static int crossed_loop(const Sweep *sweep) {
     int last = sweep->space.rank - 1;
     for (int index = 0; index < sweep->port_count; index++) {
         const int64_t *strides = sweep->ports[index].strides;
-        for (int axis = 0; axis < last && llabs(strides[last]) > 1; axis++) {
+        bool repeats = false;
+        for (int axis = 0; axis < last; axis++) {
+            repeats |= strides[axis] == 0;
+        }
+        for (int axis = 0; axis < last && !repeats && llabs(strides[last]) > 1; axis++) {
             if (strides[axis] == 1) {
                 return axis;
             }

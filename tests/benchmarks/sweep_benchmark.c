@@ -94,3 +94,14 @@ TEST(sweep_benchmark, norms) {
         report_with_gradient(axis ? "layer norm, both ways" : "batch norm, both ways", graph, x, y);
     }
 }
+
+TEST(sweep_benchmark, functions) {
+    const Map maps[] = {MAP_RELU, MAP_MAXIMUM, MAP_EXP, MAP_SIGMOID,  MAP_TANH,
+                        MAP_ERF,  MAP_GELU,    MAP_LOG, MAP_SOFTPLUS, MAP_POWER};
+    for (int index = 0; index < COUNT_OF(maps); index++) {
+        Graph *graph = test_graph();
+        Value *x = operand(graph, SHAPE(1 << 14));
+        graph_add_output(graph, "y", build_map(graph, maps[index], (Value *[]){x, x}));
+        report(map_info(maps[index])->name, graph, x);
+    }
+}

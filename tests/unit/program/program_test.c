@@ -5,6 +5,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/test.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -242,4 +243,25 @@ TEST(program, reductions_of_one_tensor_share_a_sweep) {
     CHECK(program_task_count(program) == 2);
     CHECK(program_task_summary(program, 1).bytes < 1024);
     check_on_threads(graph);
+}
+
+TEST(program, fitted_functions_are_accurate_over_their_whole_range) {
+    const Map maps[] = {MAP_TANH, MAP_ERF};
+    Tensor points = zero_tensor(DTYPE_F32, SHAPE(20000));
+    for (int64_t index = 0; index < points.shape.dims[0]; index++) {
+        tensor_set_real(&points, index, (index % 2 ? -1 : 1) * exp((double)index / 1000 - 16));
+    }
+    for (int run = 0; run < 2 * COUNT_OF(maps); run++) {
+        instruction_set_limit(run % 2 ? INSTRUCTIONS_AVX512 : INSTRUCTIONS_BASELINE);
+        Graph *graph = test_graph();
+        graph_add_output(graph, "y", build_unary(graph, maps[run / 2], given_input(graph, points)));
+        Executor *executor = one_rank_executor(graph, 1).executor;
+        REQUIRE(executor_run(executor, test_error));
+        double worst = 0;
+        for (int64_t index = 0; index < points.shape.dims[0]; index++) {
+            double exact = map_info(maps[run / 2])->real(tensor_real(&points, index), 0, 0);
+            worst = fmax(worst, fabs(tensor_real(&executor_output(executor, 0)->tensor, index) / exact - 1));
+        }
+        CHECK_THAT(worst < 2 * FLT_EPSILON, "%s is off by %g", map_info(maps[run / 2])->name, worst);
+    }
 }
