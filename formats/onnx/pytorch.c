@@ -227,7 +227,7 @@ void pytorch_classify_weights(Model *model) {
         const Onnx__ValueInfo *mark = table_find_name(&marks, weight->name);
         unsigned uses = model_uses(model, weight->name);
         weight->kind = mark ? marked_kind(mark) : unmarked_kind(model, weight, marks.count > 0);
-        if (uses & USE_STATIC) {
+        if ((uses & USE_STATIC) && !(mark && weight->kind == WEIGHT_PARAMETER)) {
             weight->kind = WEIGHT_CONSTANT;
         } else if ((uses & USE_STATISTIC) && (mark || !marks.count)) {
             weight->kind = WEIGHT_BUFFER;

@@ -104,7 +104,7 @@ const Operator SEQUENCE_OPERATORS[] = {
     {"SequenceEmpty", lower_construct, 1, "", "dtype"},
     {"SequenceErase", lower_erase, 1, "sequence# position!?", ""},
     {"SequenceInsert", lower_insert, 1, "sequence# tensor position!?", ""},
-    {"SequenceLength", lower_length, 1, "sequence#", ""},
+    {"SequenceLength", lower_length, 1, "sequence#^", ""},
     {"SplitToSequence", lower_split, 1, "input split!?", "axis keepdims"},
     {0},
 };
