@@ -143,7 +143,7 @@ static bool read_value_infos(Arena *arena, const Entry *entry, Onnx__ValueInfo *
     return true;
 }
 
-static bool read_graph(Model *model, const Entry *entry, Onnx__Graph **graph, Error *error);
+static bool read_graph(Model *model, const Entry *entry, Onnx__Graph **result, Error *error);
 
 static bool read_subgraph(Model *model, const Entry *entry, Onnx__Attribute *attribute, Error *error) {
     attribute->type = ATTRIBUTE_GRAPH;
@@ -183,7 +183,7 @@ static bool read_node(Model *model, const Entry *entry, Table *names, Onnx__Node
                 read_names(model->arena, entry_find(entry, "in"), &node->input, &node->n_input, error) &&
                 read_names(model->arena, entry_find(entry, "out"), &node->output, &node->n_output, error) &&
                 read_attributes(model, entry_find(entry, "attrs"), node, error) &&
- (!proto_is_op(node, "Call") || model_add_callee(model, entry, node, error));
+                (!proto_is_op(node, "Call") || model_add_callee(model, entry, node, error));
     if (!read || !node->name[0]) {
         return read;
     }

@@ -65,8 +65,8 @@ static const char *read_term(const char *at, int dotted, Term *term) {
  */
 static bool imply_result(const int *counts, int dotted, Term *result) {
     bool fits = read_term("...", dotted, result) != NULL;
-    for (char letter = 'A'; letter <= 'z'; letter++) {
-        fits &= counts[(int)letter] != 1 || add_letter(result, letter);
+    for (int letter = 'A'; letter <= 'z'; letter++) {
+        fits &= counts[letter] != 1 || add_letter(result, (char)letter);
     }
     return fits;
 }
