@@ -73,6 +73,10 @@ int weft_world_size(const WeftWorld *world) {
     return transport_size(world->transport);
 }
 
+bool weft_world_speaks(const WeftWorld *world) {
+    return transport_speaks(world->transport);
+}
+
 WeftStatus weft_world_agree(WeftWorld *world, WeftStatus status) {
     if (status == WEFT_OK) {
         error_clear(&last_error);

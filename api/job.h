@@ -9,6 +9,7 @@
 #include "strategy/parallelism.h"
 
 enum { MAX_JOB_RANKS = MAX_RANKS, MAX_JOB_THREADS = 1 << 12 };
+#define MAX_SECONDS 1e9
 #define MAX_STEPS (INT64_C(1) << 40)
 
 typedef struct {
@@ -49,8 +50,9 @@ typedef struct {
     Optimizer optimizer;
     JobTraining training;
     Parallelism parallelism;
-    int ranks;   /* To plan for. */
-    int threads; /* Of a rank, or 0 for its cores. */
+    int ranks;      /* To plan for. */
+    int threads;    /* Of a rank, or 0 for its cores. */
+    double timeout; /* Seconds that a rank waits for another. */
 } Job;
 
 /* The job lives in the arena, and points into the document. No other file is opened. */

@@ -3,6 +3,7 @@
 
 #include "api/plan_file.h"
 #include "formats/file.h"
+#include "runtime/transport.h"
 
 bool job_read_shard(Arena *arena, const Entry *entry, const char *pattern, Parallelism *parallelism,
                     Error *error) {
@@ -110,14 +111,16 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
     int64_t ranks = 0;
     int64_t threads = 0;
     int64_t zero = ZERO_UNSET;
+    job->timeout = DEFAULT_TIMEOUT;
     bool read = entry_check_keys(section,
                                  NAMES("mode", "ranks", "threads", "memory", "zero", "shard", "mesh",
-                                       "layouts", "recompute", "plan", "stages", "microbatches"),
+                                       "layouts", "recompute", "plan", "stages", "microbatches", "timeout"),
                                  error) &&
                 entry_choice(entry_find(section, "mode"),
                              NAMES("auto_parallel", "semi_auto_parallel", "data_parallel"), &mode, error) &&
                 entry_integer(entry_find(section, "ranks"), 1, MAX_JOB_RANKS, &ranks, error) &&
                 entry_integer(entry_find(section, "threads"), 1, MAX_JOB_THREADS, &threads, error) &&
+                entry_real_between(entry_find(section, "timeout"), 1, MAX_SECONDS, &job->timeout, error) &&
                 entry_bytes(entry_find(section, "memory"), &parallelism->memory, error) &&
                 entry_integer(entry_find(section, "zero"), 0, 3, &zero, error) &&
                 read_recompute(arena, entry_find(section, "recompute"), parallelism, error) &&

@@ -27,6 +27,7 @@ WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, 
     Session session = {.arena = &arena, .error = call_begin(), .transport = world ? world->transport : NULL};
     bool opened = open_files(&session, job);
     if (session_agree(&session) && opened && world) {
+        transport_set_timeout(session.transport, session.job->timeout);
         placement_apply(&arena, session.transport, session.job->threads, &session.placement, session.error);
         Parallelism *parallelism = &session.job->parallelism;
         parallelism->memory =

@@ -75,7 +75,7 @@ static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld 
     return status;
 }
 
-/* Rank 0 speaks for all, and before any rank exits, since mpirun then ends the rest. */
+/* One rank speaks for all, and before any rank exits, since mpirun then ends the rest. */
 static WeftStatus run_on_ranks(const Options *options, bool understood) {
     WeftWorld *world = NULL;
     WeftJob *job = NULL;
@@ -87,9 +87,9 @@ static WeftStatus run_on_ranks(const Options *options, bool understood) {
     if (status == WEFT_OK) {
         status = run_job(options, job, world);
     }
-    if (weft_world_rank(world) == 0 && understood) {
+    if (weft_world_speaks(world) && understood) {
         explain(status);
-    } else if (weft_world_rank(world) == 0) {
+    } else if (weft_world_speaks(world)) {
         fprintf(stderr, "weft: %s (see weft --help)\n", options->complaint);
     }
     weft_world_agree(world, WEFT_OK);

@@ -77,9 +77,9 @@ bool runner_run(Runner *runner, int64_t step, double *scalars, int count, Error 
         double scalar = block->held ? tensor_real(&block->tensor, 0) : -0.0;
         memcpy(&shared[1 + i], &scalar, sizeof scalar);
     }
-    transport_maximum(runner->transport, shared, 1 + count);
+    bool heard = transport_maximum(runner->transport, shared, 1 + count);
     for (int i = 0; i < count; i++) {
         memcpy(&scalars[i], &shared[1 + i], sizeof scalars[i]);
     }
-    return !shared[0] || transport_agree(runner->transport, error);
+    return (heard && !shared[0]) || transport_agree(runner->transport, error);
 }

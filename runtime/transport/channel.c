@@ -13,7 +13,6 @@ enum {
     LARGEST_MESSAGE = 256 << 10, /* Past this, larger messages gain nothing on a network. */
     SHARED_BYTES = 2 << 20,  /* What a rank's incoming rings take together, unless slots would get tiny. */
     REMOTE_BYTES = 32 << 20, /* The same for messages, if every other rank sent some. */
-    TAG = 0,
 };
 
 /* The head of a ring in the receiver's shared memory. Its slots follow on the next page. */
@@ -99,7 +98,7 @@ static void open_remote(Channel *channel) {
         channel->requests[slot] = MPI_REQUEST_NULL;
         if (!channel->sending) {
             MPI_Recv_init(channel->slots + slot * channel->capacity, (int)channel->capacity, MPI_BYTE,
-                          channel->peer, TAG, transport->all, &channel->requests[slot]);
+                          channel->peer, TAG_CHUNK, transport->all, &channel->requests[slot]);
             MPI_Start(&channel->requests[slot]);
         }
     }
@@ -155,7 +154,7 @@ void channel_pass(Channel *channel, int64_t bytes) {
     int done = 0;
     MPI_Test(&channel->requests[slot], &done, MPI_STATUS_IGNORE);
     if (channel->sending) {
-        MPI_Isend(channel->slots + slot * channel->capacity, (int)bytes, MPI_BYTE, channel->peer, TAG,
+        MPI_Isend(channel->slots + slot * channel->capacity, (int)bytes, MPI_BYTE, channel->peer, TAG_CHUNK,
                   channel->transport->all, &channel->requests[slot]);
     } else {
         MPI_Start(&channel->requests[slot]);

@@ -1,15 +1,7 @@
 #include "runtime/transport/state.h"
 #include "runtime/transport/stream.h"
 
-#include <sched.h>
-#include <time.h>
-
-enum {
-    SPINS = 4000,   /* About 50 microseconds: a rank that is on time arrives within that. */
-    YIELDS = 20000, /* Then some milliseconds of offering the core to others, before sleeping. */
-    NAP_NANOSECONDS = 50000,
-    AXIS_BITS = 3,
-};
+enum { AXIS_BITS = 3 };
 
 struct Exchange {
     Transport *transport;
@@ -49,10 +41,6 @@ static bool advance_all(Transport *transport) {
         }
     }
     return advanced;
-}
-
-static void nap(void) {
-    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
 }
 
 static void *run_courier(void *context) {
@@ -115,6 +103,9 @@ void exchanges_progress(Transport *transport) {
 
 void exchange_begin(Exchange *exchange) {
     Transport *transport = exchange->transport;
+    if (transport_is_lost(transport)) {
+        return;
+    }
     take_over(transport);
     for (int index = 0; index < exchange->stream_count; index++) {
         stream_start(&exchange->streams[index]);
@@ -130,12 +121,11 @@ void exchange_begin(Exchange *exchange) {
 void exchange_end(Exchange *exchange) {
     Transport *transport = exchange->transport;
     take_over(transport);
-    for (int64_t idle = 0; exchange->active;) {
-        idle = advance_all(transport) ? 0 : idle + 1;
-        if (idle > SPINS + YIELDS) {
-            nap();
-        } else if (idle > (transport->crowded ? 0 : SPINS)) {
-            sched_yield();
+    for (Wait wait = {0}; exchange->active && transport->first_active;) {
+        if (advance_all(transport)) {
+            wait = (Wait){0};
+        } else if (exchange->active && !wait_pause(transport, &wait)) {
+            transport->first_active = NULL;
         }
     }
     hand_back(transport);

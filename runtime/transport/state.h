@@ -4,9 +4,14 @@
 
 #include "runtime/exchange.h"
 #include "runtime/transport/channel.h"
+#include "runtime/transport/watch.h"
 
 #include <mpi.h>
 #include <pthread.h>
+
+enum { TAG_CHUNK, TAG_ALARM };
+
+typedef struct Member Member;
 
 /* Advances exchanges between nodes while the rank computes. It calls MPI only while one is under way. */
 typedef struct {
@@ -36,6 +41,10 @@ struct Transport {
     Exchange *first_active;
     Exchange *last_active;
     Courier courier;
+    const Member *members; /* By rank. */
+    double timeout;
+    Error loss; /* Set once a rank is gone. MPI is not called after that. */
+    bool speaks;
 };
 
 /* Collective. */

@@ -13,7 +13,8 @@ bool transport_under_launcher(void) {
 static Transport *transport_alone(void) {
     Arena arena = {0};
     Transport *transport = ARENA_NEW(&arena, Transport);
-    *transport = (Transport){.arena = arena, .size = 1, .node_size = 1};
+    *transport =
+        (Transport){.arena = arena, .size = 1, .node_size = 1, .timeout = DEFAULT_TIMEOUT, .speaks = true};
     return transport;
 }
 
@@ -31,7 +32,9 @@ static Transport *transport_join(MPI_Comm communicator) {
     MPI_Comm_rank(transport->node, &transport->node_rank);
     MPI_Comm_size(transport->node, &transport->node_size);
     transport->crowded = transport->node_size > sysconf(_SC_NPROCESSORS_ONLN);
+    transport->speaks = transport->rank == 0;
     channels_create(transport);
+    watch_start(transport);
     return transport;
 }
 
@@ -72,12 +75,17 @@ void transport_destroy(Transport *transport) {
         return;
     }
     courier_stop(transport);
-    if (transport->uses_mpi) {
+    transport_barrier(transport); /* What follows cannot give up on a rank. */
+    bool lost = transport_is_lost(transport);
+    if (lost && !transport->speaks) {
+        sleep(1); /* The first rank to exit ends the job, which must not be before the report. */
+    }
+    if (transport->uses_mpi && !lost) {
         channels_destroy(transport);
         MPI_Comm_free(&transport->node);
         MPI_Comm_free(&transport->all);
     }
-    if (transport->started_mpi) {
+    if (transport->started_mpi && !lost) {
         MPI_Finalize();
     }
     Arena arena = transport->arena;
@@ -111,45 +119,94 @@ const char *transport_library(Arena *arena) {
     return arena_format(arena, "%.*s", (int)strcspn(version, ",\n"), version);
 }
 
+void transport_set_timeout(Transport *transport, double seconds) {
+    transport->timeout = seconds;
+}
+
+bool transport_is_lost(const Transport *transport) {
+    return error_is_set(&transport->loss);
+}
+
+bool transport_speaks(const Transport *transport) {
+    return transport->speaks;
+}
+
 bool transport_agree(Transport *transport, Error *error) {
-    int64_t earliest = error_is_set(error) ? transport->size - transport->rank : 0;
-    transport_maximum(transport, &earliest, 1);
-    if (earliest) {
-        transport_broadcast(transport, error, sizeof *error, transport->size - (int)earliest);
+    enum { EARLIEST, ANY_SUCCEEDED };
+    int64_t votes[] = {[EARLIEST] = error_is_set(error) ? transport->size - transport->rank : 0,
+                       [ANY_SUCCEEDED] = !error_is_set(error)};
+    if (transport_maximum(transport, votes, COUNT_OF(votes)) && !votes[EARLIEST]) {
+        return true;
     }
-    return !earliest;
+    int failed = transport->size - (int)votes[EARLIEST];
+    transport_broadcast(transport, error, sizeof *error, failed);
+    /* Bad input is the same for all ranks of one machine, whichever of them met it. */
+    bool place_matters = error->status == STATUS_FAILED || transport->node_size < transport->size;
+    if (transport_is_lost(transport)) {
+        *error = transport->loss;
+    } else if (votes[ANY_SUCCEEDED] && place_matters) {
+        error_locate(error, "%s", rank_label(transport, failed));
+    }
+    return false;
+}
+
+static bool has_company(const Transport *transport) {
+    return transport->size > 1 && !transport_is_lost(transport);
+}
+
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows only MPI_Wait, which cannot give up.
+static void finish(Transport *transport, MPI_Request *request) {
+    int done = 0;
+    Wait wait = {0};
+    do {
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+    } while (!done && wait_pause(transport, &wait));
 }
 
 void transport_barrier(Transport *transport) {
-    if (transport->size > 1) {
-        MPI_Barrier(transport->all);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (has_company(transport)) {
+        MPI_Ibarrier(transport->all, &request);
+        finish(transport, &request);
     }
 }
 
 void transport_broadcast(Transport *transport, void *bytes, int64_t size, int root) {
-    for (int64_t done = 0; transport->size > 1 && done < size; done += INT_MAX) {
-        MPI_Bcast((char *)bytes + done, (int)smaller(size - done, INT_MAX), MPI_BYTE, root, transport->all);
+    for (int64_t done = 0; has_company(transport) && done < size; done += INT_MAX) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Ibcast((char *)bytes + done, (int)smaller(size - done, INT_MAX), MPI_BYTE, root, transport->all,
+                   &request);
+        finish(transport, &request);
     }
 }
 
-static void gather(MPI_Comm communicator, int members, const void *own, int64_t size, void *all) {
-    if (members > 1) {
-        MPI_Allgather(own, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE, communicator);
-    } else {
-        memcpy(all, own, size);
+static void gather(Transport *transport, bool node_only, const void *own, int64_t size, void *all) {
+    int members = node_only ? transport->node_size : transport->size;
+    for (int member = 0; member < members; member++) {
+        memcpy((char *)all + member * size, own, size);
+    }
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (has_company(transport) && members > 1) {
+        MPI_Iallgather(own, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE,
+                       node_only ? transport->node : transport->all, &request);
+        finish(transport, &request);
     }
 }
 
 void transport_gather_all(Transport *transport, const void *own, int64_t size, void *all) {
-    gather(transport->all, transport->size, own, size, all);
+    gather(transport, false, own, size, all);
 }
 
 void transport_gather_node(Transport *transport, const void *own, int64_t size, void *all) {
-    gather(transport->node, transport->node_size, own, size, all);
+    gather(transport, true, own, size, all);
 }
 
-void transport_maximum(Transport *transport, int64_t *numbers, int count) {
-    if (transport->size > 1 && count > 0) {
-        MPI_Allreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MAX, transport->all);
+bool transport_maximum(Transport *transport, int64_t *numbers, int count) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (has_company(transport) && count > 0) {
+        MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MAX, transport->all, &request);
+        finish(transport, &request);
     }
+    return !transport_is_lost(transport);
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)

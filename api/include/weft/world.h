@@ -24,6 +24,11 @@ WEFT_API void weft_world_destroy(WeftWorld *world);
 WEFT_API int weft_world_rank(const WeftWorld *world);
 WEFT_API int weft_world_size(const WeftWorld *world);
 
+/* Local. Whether this is the one rank that should report a failure. That is rank 0, unless a call failed
+ * because a rank died or stalled. MPI is of no more use then: report it, destroy the world and exit, or call
+ * MPI_Abort. */
+WEFT_API bool weft_world_speaks(const WeftWorld *world);
+
 /* Takes the status of this rank's last call, and gives all ranks the status and message of the first rank
  * that failed. Use it after a call that takes no world, so that no rank goes on alone. */
 WEFT_API WeftStatus weft_world_agree(WeftWorld *world, WeftStatus status);
