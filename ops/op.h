@@ -42,12 +42,25 @@ typedef struct {
     Value *gradients[MAX_OPERANDS]; /* To fill where wanted, in the operand's shape. NULL stands for zeros. */
 } Pullback;
 
+/* Builds a node again for `size` items at once. A batched operand, and every result, has them on a first
+ * axis. */
+typedef struct {
+    const Node *node;
+    int64_t size;
+    Value *operands[MAX_OPERANDS];
+    bool batched[MAX_OPERANDS]; /* At least one is. */
+    Value *results[MAX_RESULTS];
+} Batching;
+
 struct Op {
     const char *name;
     /* NULL if no gradient flows through, or, in a composite, if its decomposition is to be differentiated. */
     void (*gradient)(Graph *graph, Pullback *pullback);
     /* A composite: builds the node's results from simpler nodes on `operands`, in any graph. */
     void (*decompose)(Graph *graph, const Node *node, Value *const *operands, Value **results);
+    /* Only for an op whose kernel does not read its axes from the rule, so that a free factor cannot be
+     * added. */
+    void (*batch)(Graph *graph, Batching *batching);
     /* The plain kernel, for every type. A composite has none. */
     Kernel *reference;
     /* A composite that has one runs whole in f32 unless an inner factor is cut, so it must accept all such

@@ -2,6 +2,8 @@
 
 #include "ops/kernels/convolution/fast.h"
 
+#include "ops/vmap.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -87,6 +89,39 @@ static void gradient(Graph *graph, Pullback *pullback) {
             pullback->gradients[operand_of(part, wanted)] = apply(graph, *form, part, parts);
         }
     }
+}
+
+/* The batch joins the factor that the shared operand lacks, or the groups if both operands have it. */
+static void batch(Graph *graph, Batching *batching) {
+    const Rule *rule = batching->node->rule;
+    Form form = *(const Form *)batching->node->attributes;
+    const ConvolutionPart wanted = (ConvolutionPart)form.wanted;
+    const int grouped = (int)form.grouped;
+    const int axes[PART_COUNT + 1][PART_COUNT] = {[PART_INPUT] = {-1, grouped, 1 + grouped},
+                                                  [PART_WEIGHTS] = {0, -1, 0},
+                                                  [PART_OUTPUT] = {1 + grouped, 1 + grouped, -1},
+                                                  [PART_COUNT] = {1, 0, 1}};
+    int shared = PART_COUNT;
+    for (ConvolutionPart part = 0; part < PART_COUNT; part++) {
+        shared = part != wanted && !batching->batched[operand_of(part, wanted)] ? (int)part : shared;
+    }
+    const bool adds_axis = shared == PART_COUNT && !grouped;
+    Value *parts[PART_COUNT] = {0};
+    for (ConvolutionPart part = 0; part < PART_COUNT; part++) {
+        Value *x = part == wanted ? NULL : batching->operands[operand_of(part, wanted)];
+        parts[part] = !x || (int)part == shared ? x
+                      : adds_axis               ? build_moved_axis(graph, x, 0, axes[shared][part])
+                                                : build_folded_batch(graph, x, axes[shared][part]);
+    }
+    form.samples = rule->factors[0].extent;
+    form.filters = rule->factors[1 + grouped].extent;
+    form.channels = rule->factors[2 + grouped].extent;
+    form.groups = grouped ? rule->factors[1].extent : 1;
+    form.grouped |= adds_axis;
+    *(int64_t *[]){&form.filters, &form.samples, &form.channels, &form.groups}[shared] *= batching->size;
+    batching->results[0] =
+        build_unfolded_batch(graph, apply(graph, form, wanted, parts), axes[shared][wanted], batching->size,
+                             batching->node->results[0]->shape);
 }
 
 Convolution convolution_of_call(const Call *call) {
@@ -190,14 +225,17 @@ static void reference(const Call *call) {
 static const Op OPS[PART_COUNT] = {
     [PART_INPUT] = {.name = "transposed_convolution",
                     .gradient = gradient,
+                    .batch = batch,
                     .reference = reference,
                     .fast = &fast_convolution},
     [PART_WEIGHTS] = {.name = "convolution_weights",
                       .gradient = gradient,
+                      .batch = batch,
                       .reference = reference,
                       .fast = &fast_convolution},
     [PART_OUTPUT] = {.name = "convolution",
                      .gradient = gradient,
+                     .batch = batch,
                      .reference = reference,
                      .fast = &fast_convolution},
 };

@@ -2,6 +2,8 @@
 
 #include "ops/kernels/pool.h"
 
+#include "ops/vmap.h"
+
 #include <math.h>
 
 enum { FIRST_SPATIAL = 2 };
@@ -44,6 +46,22 @@ static void gradient(Graph *graph, Pullback *pullback) {
         Value *taps = form->pass == POOL_MAXIMUM ? node->results[1] : node->operands[1];
         PoolPass transpose = form->pass == POOL_PLACE ? POOL_PICK : POOL_PLACE;
         pullback->gradients[0] = apply(graph, transpose, &form->geometry, pullback->cotangents[0], taps)[0];
+    }
+}
+
+/* The batch joins the samples. */
+static void batch(Graph *graph, Batching *batching) {
+    const Node *node = batching->node;
+    const Form *form = node->attributes;
+    Value *operands[2] = {0};
+    for (int index = 0; index < node->rule->operand_count; index++) {
+        batching_repeat(graph, batching, index);
+        operands[index] = build_folded_batch(graph, batching->operands[index], 0);
+    }
+    Value *const *results = apply(graph, (PoolPass)form->pass, &form->geometry, operands[0], operands[1]);
+    for (int index = 0; index < node->rule->result_count; index++) {
+        batching->results[index] =
+            build_unfolded_batch(graph, results[index], 0, batching->size, node->results[index]->shape);
     }
 }
 
@@ -128,9 +146,21 @@ static void reference(const Call *call) {
 }
 
 static const Op OPS[POOL_PASS_COUNT] = {
-    [POOL_MAXIMUM] = {.name = "max_pool", .gradient = gradient, .reference = reference, .fast = &fast_pool},
-    [POOL_PLACE] = {.name = "pool_place", .gradient = gradient, .reference = reference, .fast = &fast_pool},
-    [POOL_PICK] = {.name = "pool_pick", .gradient = gradient, .reference = reference, .fast = &fast_pool},
+    [POOL_MAXIMUM] = {.name = "max_pool",
+                      .gradient = gradient,
+                      .batch = batch,
+                      .reference = reference,
+                      .fast = &fast_pool},
+    [POOL_PLACE] = {.name = "pool_place",
+                    .gradient = gradient,
+                    .batch = batch,
+                    .reference = reference,
+                    .fast = &fast_pool},
+    [POOL_PICK] = {.name = "pool_pick",
+                   .gradient = gradient,
+                   .batch = batch,
+                   .reference = reference,
+                   .fast = &fast_pool},
 };
 
 static bool make_geometry(Graph *graph, const Value *x, const int64_t *taps, const Sliding *sliding,
