@@ -83,15 +83,29 @@ Call random_block_call(Dice *dice, const Call *whole, BlockOrder order) {
     return call;
 }
 
+void *poisoned_scratch(int64_t bytes) {
+    void *memory = NULL;
+    REQUIRE(bytes >= 0 && posix_memalign(&memory, 64, larger(bytes, 1)) == 0);
+    return memset(memory, 0xff, bytes);
+}
+
 void run_fast_kernel(Call *call) {
     const FastKernel *fast = call->node->op->fast;
-    int64_t bytes = fast->scratch_bytes(call);
-    REQUIRE(bytes >= 0);
-    REQUIRE(posix_memalign(&call->scratch, 64, larger(bytes, 1)) == 0);
-    memset(call->scratch, 0xff, bytes);
+    call->scratch = poisoned_scratch(fast->scratch_bytes(call));
     fast->run(call);
     free(call->scratch);
     call->scratch = NULL;
+}
+
+/* Of the finite elements of a dense tensor, and at least 1. */
+static double largest_size(const Tensor *tensor) {
+    double size = 1;
+    int64_t bytes = tensor_bytes(tensor);
+    for (int64_t offset = 0; offset < bytes; offset += dtype_size(tensor->dtype)) {
+        double element = fabs(element_real((char *)tensor->data + offset, tensor->dtype));
+        size = isfinite(element) ? fmax(size, element) : size;
+    }
+    return size;
 }
 
 double block_call_error(const Call *call, const Call *whole) {
@@ -99,12 +113,7 @@ double block_call_error(const Call *call, const Call *whole) {
     for (int result = 0; result < call->node->rule->result_count; result++) {
         const Tensor *got = &call->results[result];
         Tensor expected = block_of(&whole->results[result], call->result_starts[result], &got->shape);
-        double size = 1;
-        for (int64_t index = 0; index < shape_count(&whole->results[result].shape); index++) {
-            double element = fabs(tensor_real(&whole->results[result], index));
-            size = isfinite(element) ? fmax(size, element) : size;
-        }
-        worst = fmax(worst, tensor_distance(got, &expected, size));
+        worst = fmax(worst, tensor_distance(got, &expected, largest_size(&whole->results[result])));
     }
     return worst;
 }

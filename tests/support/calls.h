@@ -11,7 +11,9 @@ typedef enum { ORDER_ROW_MAJOR, ORDER_CHANNELS_LAST, ORDER_ANY } BlockOrder;
  * the rule asks for, and sometimes more. Every tensor is a fresh copy, and the results hold rubbish. */
 Call random_block_call(Dice *dice, const Call *whole, BlockOrder order);
 
-/* Runs the fast kernel with scratch that is full of NaN and ends where the allocation does. */
+/* Full of NaN, and ending where the allocation does. The caller frees it. */
+void *poisoned_scratch(int64_t bytes);
+
 void run_fast_kernel(Call *call);
 
 /* How far the call's results are from their places in the whole call's. */

@@ -138,7 +138,8 @@ static void run_groups(Convolution some, const Plan *plan) {
 
 static Plan make_plan(const Convolution *problem, Scratch *scratch) {
     int64_t groups = loop_extent(problem, LOOP_GROUPS);
-    Plan plan = {.groups = round_up(even_part(groups, GROUPS_AT_ONCE), groups > LANES ? LINE_FLOATS : LANES),
+    int64_t most = smaller(GROUPS_AT_ONCE, STAGED_FLOATS / tap_count(problem));
+    Plan plan = {.groups = round_up(even_part(groups, most), groups > LANES ? LINE_FLOATS : LANES),
                  .tap_count = tap_count(problem)};
     /* Boxes at least as high as two windows keep the halo's share small. */
     int64_t rows = smaller(2 * problem->geometry.slides[HEIGHT].taps, loop_extent(problem, LOOP_HEIGHT));

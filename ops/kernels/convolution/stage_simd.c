@@ -48,13 +48,10 @@ static int64_t input_at(const StagedAxis *axis, const Slide *slide, int64_t inde
     return place >= inside.start && place < inside.end ? slide_input(slide, 0, run) + place * axis->step : -1;
 }
 
-static void clear_places(Matrix row, int64_t start, int64_t end, int64_t channels) {
+/* A planar stage, whose padding comes in tiny pieces, has been cleared as a whole. */
+static void clear_places(Matrix row, int64_t start, int64_t end) {
     if (start < end && row.column_stride == 1) {
         memset(row.data + start * row.row_stride, 0, (end - start) * row.row_stride * sizeof(float));
-        return;
-    }
-    for (int64_t channel = 0; channel < channels && start < end; channel++) {
-        memset(matrix_from(row, start, channel).data, 0, (end - start) * sizeof(float));
     }
 }
 
@@ -67,8 +64,8 @@ static void fill_row(const Stage *stage, const Convolution *block, float *to, fl
     for (int64_t run = 0; run < axis->runs; run++) {
         Matrix row = {to + run * axis->length * axis->stride, axis->stride, stage->channel_stride};
         Interval inside = from ? places_inside(axis, slide, run) : (Interval){0, 0};
-        clear_places(row, 0, inside.start, channels);
-        clear_places(row, inside.end, axis->length, channels);
+        clear_places(row, 0, inside.start);
+        clear_places(row, inside.end, axis->length);
         if (from && inside.start < inside.end) {
             int64_t first = slide_input(slide, 0, run) + inside.start * axis->step;
             Matrix source = {from + first * strides[SPACE_AXIS + WIDTH],
@@ -82,6 +79,9 @@ static void fill_row(const Stage *stage, const Convolution *block, float *to, fl
 void VARIANT(stage_fill)(const Stage *stage, const Convolution *block) {
     const StagedAxis *axes = stage->axes;
     const int64_t *strides = block->input.strides;
+    if (stage->channel_stride != 1) {
+        memset(stage->data, 0, stage->floats * sizeof(float));
+    }
     for (int64_t sample = 0; sample < block->input.shape.dims[SAMPLE_AXIS]; sample++) {
         for (int64_t layer = 0; layer < axes[DEPTH].runs * axes[DEPTH].length; layer++) {
             int64_t depth = input_at(&axes[DEPTH], &block->geometry.slides[DEPTH], layer);

@@ -1,12 +1,12 @@
 #include "ops/gradient.h"
-#include "ops/kernels/instruction_set.h"
-#include "ops/primitives/convolution.h"
+#include "ops/kernels/convolution/fast.h"
+#include "ops/kernels/convolution/method.h"
 #include "tests/support/calls.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 /* The ranges that a random layer is drawn from. */
 typedef struct {
@@ -137,6 +137,31 @@ TEST(windows, pool_gradients_match_finite_differences) {
     }
 }
 
+/* Every method that applies, whether or not it is the cheapest. */
+static void check_methods(const Call *call, const Call *whole, double tolerance) {
+    const Method *methods[] = {CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
+                               CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method)};
+    Convolution problem = convolution_of_call(call);
+    if (problem.wanted == PART_INPUT ||
+        shape_count(&problem.input.shape) * shape_count(&problem.output.shape) == 0) {
+        return;
+    }
+    for (int index = 0; index < COUNT_OF(methods); index++) {
+        const Method *method = methods[index];
+        if (isfinite(method->cycles(&problem)) &&
+            (method->across_groups || loop_extent(&problem, LOOP_GROUPS) == 1)) {
+            Scratch measured = {0};
+            method->run(&problem, &measured);
+            Scratch scratch = {.memory = poisoned_scratch(measured.used)};
+            tensor_fill(&call->results[0], NAN);
+            method->run(&problem, &scratch);
+            free(scratch.memory);
+            double error = block_call_error(call, whole);
+            CHECK_THAT(error <= tolerance, "method %d for %s: error %g", index, call->node->op->name, error);
+        }
+    }
+}
+
 /* Blocks with halos against the whole, by the reference kernel and by the fast one in every variant. */
 static void check_kernels(Dice *dice, const Graph *graph, const Node *node, double tolerance) {
     Call whole = reference_call(graph, node);
@@ -145,7 +170,8 @@ static void check_kernels(Dice *dice, const Graph *graph, const Node *node, doub
         node->op->reference(&call);
         CHECK(block_call_error(&call, &whole) == 0);
     }
-    for (int variant = 0; variant < 9; variant++) {
+    const int widest = (int)instruction_set();
+    for (int variant = 0; variant < 3 * (widest + 1); variant++) {
         instruction_set_limit((InstructionSet)(variant / 3));
         Call call = random_block_call(dice, &whole, (BlockOrder)(variant % 3));
         call.threads = dice_chance(dice, 0.5) ? 1 : (int)dice_between(dice, 2, 6);
@@ -154,6 +180,9 @@ static void check_kernels(Dice *dice, const Graph *graph, const Node *node, doub
         CHECK_THAT(error <= tolerance, "%s of %s and %s, variant %d, %d threads: error %g", node->op->name,
                    shape_text(&call.operands[0].shape).text, shape_text(&call.operands[1].shape).text,
                    variant, call.threads, error);
+        if (node->op->fast == &fast_convolution) {
+            check_methods(&call, &whole, tolerance);
+        }
     }
 }
 
@@ -199,7 +228,8 @@ TEST(windows, square_windows_in_tiles) {
 }
 
 TEST(windows, strided_windows_in_tiles) {
-    check_convolutions((Family){{2, 2}, {1, 1}, {48, 48}, {64, 64}, {30, 30}, {30, 30}, 3, 1, 2}, 2);
+    check_convolutions((Family){{2, 3}, {1, 1}, {8, 12}, {8, 20}, {3, 19}, {3, 19}, 3, 2, 2}, 5);
+    check_convolutions((Family){{2, 2}, {1, 1}, {8, 12}, {8, 20}, {3, 9}, {3, 9}, 2, 2}, 4);
 }
 
 TEST(windows, few_channels_in_long_rows) {

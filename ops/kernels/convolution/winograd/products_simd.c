@@ -1,7 +1,7 @@
 /* Winograd's method over height and width, with vectors along the channels. A batch of tiles is transformed,
  * multiplied point by point, and transformed back while it is still cached. Taps in depth count as further
  * channels. */
-#include "ops/kernels/convolution/winograd.h"
+#include "ops/kernels/convolution/winograd/plan.h"
 
 #include <math.h>
 

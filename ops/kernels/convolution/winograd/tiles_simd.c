@@ -1,6 +1,6 @@
 /* Taking tiles and weights to Winograd's points and back. */
 
-#include "ops/kernels/convolution/winograd.h"
+#include "ops/kernels/convolution/winograd/plan.h"
 
 #include <stdlib.h>
 

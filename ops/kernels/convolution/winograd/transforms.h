@@ -5,8 +5,8 @@
  * y or by w gives a pass, which ends in `collect`, the transpose of `evaluate`.
  *
  * The points are 0, then pairs +a and -a, then infinity. There are 4, 6 or 8. */
-#ifndef WEFT_OPS_KERNELS_CONVOLUTION_TRANSFORMS_H
-#define WEFT_OPS_KERNELS_CONVOLUTION_TRANSFORMS_H
+#ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_TRANSFORMS_H
+#define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_TRANSFORMS_H
 
 #include "ops/kernels/gemm_tile.h"
 

@@ -1,9 +1,9 @@
 /* The sizes of Winograd's method that are used on two axes at once, and their transforms. For *_simd.c files.
  * See transforms.h for the identity that they all satisfy. */
-#ifndef WEFT_OPS_KERNELS_CONVOLUTION_SCHEMES_H
-#define WEFT_OPS_KERNELS_CONVOLUTION_SCHEMES_H
+#ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_SCHEMES_H
+#define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_SCHEMES_H
 
-#include "ops/kernels/convolution/transforms.h"
+#include "ops/kernels/convolution/winograd/transforms.h"
 
 /* Along one axis, a tile has as many inputs as points. */
 typedef struct {

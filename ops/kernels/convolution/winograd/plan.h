@@ -1,9 +1,9 @@
 /* What the products and the transforms of Winograd's method share. For *_simd.c files. */
-#ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_H
-#define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_H
+#ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_PLAN_H
+#define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_PLAN_H
 
-#include "ops/kernels/convolution/schemes.h"
 #include "ops/kernels/convolution/stage.h"
+#include "ops/kernels/convolution/winograd/schemes.h"
 
 /* A matrix for each point. */
 typedef struct {
