@@ -113,12 +113,14 @@ static void batch(Graph *graph, Batching *batching) {
                       : adds_axis               ? build_moved_axis(graph, x, 0, axes[shared][part])
                                                 : build_folded_batch(graph, x, axes[shared][part]);
     }
-    form.samples = rule->factors[0].extent;
+
     form.filters = rule->factors[1 + grouped].extent;
     form.channels = rule->factors[2 + grouped].extent;
     form.groups = grouped ? rule->factors[1].extent : 1;
     form.grouped |= adds_axis;
-    *(int64_t *[]){&form.filters, &form.samples, &form.channels, &form.groups}[shared] *= batching->size;
+    form.filters *= shared == PART_INPUT ? batching->size : 1;
+    form.channels *= shared == PART_OUTPUT ? batching->size : 1;
+    form.groups *= shared == PART_COUNT ? batching->size : 1;
     batching->results[0] =
         build_unfolded_batch(graph, apply(graph, form, wanted, parts), axes[shared][wanted], batching->size,
                              batching->node->results[0]->shape);
