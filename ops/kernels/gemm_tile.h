@@ -33,15 +33,16 @@ typedef struct {
     Vector sums[TILE_ROWS][TILE_VECTORS];
 } Tile;
 
-/* Left to choose among x86's three forms of multiply-add, GCC moves the sums about until it has to spill
- * them. */
-ALWAYS_INLINE Vector add_product(Vector sum, Vector x, Vector y) {
+/* Left to choose and to order the multiply-adds, GCC moves the sums about until it has to spill them. */
+ALWAYS_INLINE Vector add_product(Vector sum, float x, Vector y) {
 #if defined(__FMA__) && LANES > 4
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
-    return sum;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(vector_of(x)), "v"(y));
+#elif defined(__aarch64__)
+    __asm__ volatile("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum) : "w"(x), "w"(y) : "memory");
 #else
-    return sum + x * y;
+    sum += x * y;
 #endif
+    return sum;
 }
 
 /* Where the stride is not a constant, this hides the sum from the compiler, which would else keep an offset
@@ -62,7 +63,7 @@ ALWAYS_INLINE void tile_step(Tile *tile, int rows, int vectors, float *const *le
         loaded[vector] = vector_load(row + vector * LANES);
     }
     UNROLLED for (int index = 0; index < rows; index++) {
-        Vector factor = vector_of(lefts[index][offset]);
+        const float factor = lefts[index][offset];
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
             tile->sums[index][vector] = add_product(tile->sums[index][vector], factor, loaded[vector]);
         }

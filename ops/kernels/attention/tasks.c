@@ -70,8 +70,8 @@ typedef struct {
 } Supply;
 
 static Matrix take(Supply *supply, int64_t rows, int64_t columns) {
-    const int64_t stride =
-        round_up(columns, WIDEST_PANEL) + LINE_ELEMENTS; /* An odd number of lines, to use every cache set. */
+    /* An odd number of lines, to use every cache set. */
+    const int64_t stride = round_up(columns, WIDEST_PANEL) + LINE_ELEMENTS;
     Matrix matrix = {supply->base ? supply->base + supply->used : NULL, stride, 1};
     supply->used += rows * stride;
     return matrix;

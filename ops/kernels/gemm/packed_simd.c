@@ -213,8 +213,8 @@ static double copy_cycles(Matrix matrix, int64_t elements) {
 }
 
 static double cycles(const Gemm *gemm) {
-    const int64_t vectors =
-        larger(ceil_divide(gemm->columns, LANES), 2); /* One alone is bound by its loads. */
+    /* One alone is bound by its loads. */
+    const int64_t vectors = larger(ceil_divide(gemm->columns, LANES), 2);
     double total = (double)(gemm->rows * vectors) * (double)gemm->depth / 2;
     double right = copy_cycles(gemm->right, gemm->depth * gemm->columns);
     if (gemm->left.column_stride != 1) {
