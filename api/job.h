@@ -63,6 +63,9 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
 bool job_read_loss(Arena *arena, const Entry *section, JobLoss *loss, Error *error);
 bool job_read_optimizer(Arena *arena, const Entry *section, Optimizer *optimizer, Error *error);
 
+/* A map's `stages`, `interleave` and `microbatches`. */
+bool job_read_staging(const Entry *section, Staging *staging, Error *error);
+
 /* The block counts for the nodes that the pattern matches. */
 bool job_read_shard(Arena *arena, const Entry *entry, const char *pattern, Parallelism *parallelism,
                     Error *error);

@@ -75,10 +75,53 @@ static bool read_each(Arena *arena, const Entry *map, ItemReader *read, Parallel
     return true;
 }
 
-static bool read_only_one(const Entry *entry, Error *error) {
-    int64_t count = 1;
-    return entry_integer(entry, 1, MAX_JOB_RANKS, &count, error) &&
-           (count == 1 || entry_refuse(entry, error, "this version runs one stage and one micro-batch only"));
+static bool read_count(const Entry *entry, int most, int *count, Error *error) {
+    int64_t given = *count;
+    const bool read = entry_integer(entry, 1, most, &given, error);
+    *count = (int)given;
+    return read;
+}
+
+bool job_read_staging(const Entry *section, Staging *staging, Error *error) {
+    enum { MOST_STAGES = 256, MOST_INTERLEAVED = 16, MOST_MICROBATCHES = 4096 };
+    const Entry *stages = entry_find(section, "stages");
+    if (!read_count(entry_find(section, "interleave"), MOST_INTERLEAVED, &staging->interleave, error) ||
+        !read_count(entry_find(section, "microbatches"), MOST_MICROBATCHES, &staging->microbatches, error)) {
+        return false;
+    }
+    if (!stages || stages->kind != ENTRY_LIST) {
+        return read_count(stages, MOST_STAGES, &staging->stages, error);
+    }
+    const int interleave = staging->interleave ? staging->interleave : 1;
+    staging->stages = stages->count / interleave;
+    return (stages->count % interleave == 0 && staging->stages >= 1 && staging->stages <= MOST_STAGES) ||
+           entry_refuse(stages, error, "expected %d list%s of nodes for each of 1 to %d stages", interleave,
+                        interleave == 1 ? "" : "s", MOST_STAGES);
+}
+
+static bool read_stages(Arena *arena, const Entry *section, Parallelism *parallelism, Error *error) {
+    const Entry *stages = entry_find(section, "stages");
+    bool read = job_read_staging(section, &parallelism->staging, error) &&
+                entry_boolean(entry_find(section, "microbatch_statistics"),
+                              &parallelism->microbatch_statistics, error);
+    for (int chunk = 0; read && stages && stages->kind == ENTRY_LIST && chunk < stages->count; chunk++) {
+        Globs names = {0};
+        read = job_read_globs(arena, stages->items[chunk], &names, error);
+        for (int i = 0; i < names.count; i++) {
+            LIST_PUSH(arena, &parallelism->placements,
+                      (StageAnnotation){.pattern = names.patterns[i],
+                                        .place = stages->items[chunk]->place,
+                                        .chunk = chunk});
+        }
+    }
+    if (read && parallelism->saved) {
+        parallelism->staging = parallelism->saved->staging;
+    }
+    return read &&
+           (!parallelism->microbatch_statistics || parallelism->staging.microbatches ||
+            entry_refuse(
+                entry_find(section, "microbatch_statistics"), error,
+                "this changes the result by the number of micro-batches, so state `microbatches` too"));
 }
 
 static bool read_recompute(Arena *arena, const Entry *entry, Parallelism *parallelism, Error *error) {
@@ -114,7 +157,8 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
     job->timeout = DEFAULT_TIMEOUT;
     bool read = entry_check_keys(section,
                                  NAMES("mode", "ranks", "threads", "memory", "zero", "shard", "mesh",
-                                       "layouts", "recompute", "plan", "stages", "microbatches", "timeout"),
+                                       "layouts", "recompute", "plan", "stages", "interleave", "microbatches",
+                                       "microbatch_statistics", "timeout"),
                                  error) &&
                 entry_choice(entry_find(section, "mode"),
                              NAMES("auto_parallel", "semi_auto_parallel", "data_parallel"), &mode, error) &&
@@ -128,8 +172,8 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
                 read_each(arena, entry_find(section, "shard"), read_shard, parallelism, error) &&
                 read_each(arena, entry_find(section, "mesh"), read_mesh_axis, parallelism, error) &&
                 read_each(arena, entry_find(section, "layouts"), read_layout, parallelism, error) &&
-                read_only_one(entry_find(section, "stages"), error) &&
-                read_only_one(entry_find(section, "microbatches"), error);
+                read_stages(arena, section, parallelism, error);
+    parallelism->place = section ? section->place : job->root->place;
     parallelism->mode = (Mode)mode;
     parallelism->zero = (int)zero;
     parallelism->memory_is_given = entry_find(section, "memory") != NULL;

@@ -15,6 +15,10 @@ static json_t *flag_json(bool set) {
     return set ? json_true() : NULL;
 }
 
+static json_t *stage_json(const SavedPlan *saved, int chunk) {
+    return saved->staging.stages > 1 ? json_integer(chunk) : NULL;
+}
+
 static json_t *saved_json(const SavedPlan *saved) {
     json_t *nodes = json_object();
     json_t *parameters = json_object();
@@ -25,19 +29,20 @@ static json_t *saved_json(const SavedPlan *saved) {
             json_object_set_new(layouts, node->tensors.items[place].tensor,
                                 json_string(node->tensors.items[place].layout));
         }
-        json_object_set_new(
-            nodes, node->name,
-            json_pack("{so so*}", "layouts", layouts, "recompute", flag_json(node->recomputed)));
+        json_object_set_new(nodes, node->name,
+                            json_pack("{so* so so*}", "stage", stage_json(saved, node->chunk), "layouts",
+                                      layouts, "recompute", flag_json(node->recomputed)));
     }
     for (int index = 0; index < saved->parameters.count; index++) {
         const SavedParameter *parameter = &saved->parameters.items[index];
         json_object_set_new(parameters, parameter->kept.tensor,
-                            json_pack("{ss ss* so*}", "kept", parameter->kept.layout, "updated",
-                                      parameter->updated.layout, "regather",
-                                      flag_json(parameter->regathered)));
+                            json_pack("{so* ss ss* so*}", "stage", stage_json(saved, parameter->chunk),
+                                      "kept", parameter->kept.layout, "updated", parameter->updated.layout,
+                                      "regather", flag_json(parameter->regathered)));
     }
-    return json_pack("{si si so so}", VERSION_KEY, PLAN_VERSION, "ranks", saved->ranks, "nodes", nodes,
-                     "parameters", parameters);
+    return json_pack("{si si si si si so so}", VERSION_KEY, PLAN_VERSION, "ranks", saved->ranks, "stages",
+                     saved->staging.stages, "interleave", saved->staging.interleave, "microbatches",
+                     saved->staging.microbatches, "nodes", nodes, "parameters", parameters);
 }
 
 bool plan_file_write(const Plan *plan, const char *path, Error *error) {
@@ -58,13 +63,21 @@ static bool read_saved_layout(const Entry *entry, const char *tensor, SavedLayou
     return entry_text(entry, &layout->layout, error);
 }
 
+static bool read_stage(const Entry *entry, const SavedPlan *saved, int *chunk, Error *error) {
+    int64_t given = 0;
+    const bool read = entry_integer(entry_find(entry, "stage"), 0,
+                                    saved->staging.stages * saved->staging.interleave - 1, &given, error);
+    *chunk = (int)given;
+    return read;
+}
+
 static bool read_node(Arena *arena, const Entry *entry, SavedPlan *saved, Parallelism *parallelism,
                       Error *error) {
     SavedNode node = {.name = entry->key, .place = entry->place};
     const Entry *layouts = entry_find(entry, "layouts");
     const Entry *shard = entry_find(entry, "shard");
-    bool read = entry_check_keys(entry, NAMES("layouts", "shard", "recompute"), error) &&
-                entry_expect(layouts, ENTRY_MAP, error) &&
+    bool read = entry_check_keys(entry, NAMES("stage", "layouts", "shard", "recompute"), error) &&
+                read_stage(entry, saved, &node.chunk, error) && entry_expect(layouts, ENTRY_MAP, error) &&
                 entry_boolean(entry_find(entry, "recompute"), &node.recomputed, error) &&
                 (!shard || job_read_shard(arena, shard, entry->key, parallelism, error));
     for (int index = 0; read && layouts && index < layouts->count; index++) {
@@ -79,8 +92,8 @@ static bool read_node(Arena *arena, const Entry *entry, SavedPlan *saved, Parall
 static bool read_parameter(Arena *arena, const Entry *entry, SavedPlan *saved, Error *error) {
     SavedParameter parameter = {0};
     const bool read =
-        entry_check_keys(entry, NAMES("kept", "updated", "regather"), error) &&
-        entry_require(entry, "kept", error) &&
+        entry_check_keys(entry, NAMES("stage", "kept", "updated", "regather"), error) &&
+        read_stage(entry, saved, &parameter.chunk, error) && entry_require(entry, "kept", error) &&
         read_saved_layout(entry_find(entry, "kept"), entry->key, &parameter.kept, error) &&
         read_saved_layout(entry_find(entry, "updated"), entry->key, &parameter.updated, error) &&
         entry_boolean(entry_find(entry, "regather"), &parameter.regathered, error);
@@ -103,12 +116,17 @@ bool plan_file_read(Arena *arena, const char *path, Parallelism *parallelism, Er
     const Entry *nodes = entry_find(root, "nodes");
     const Entry *parameters = entry_find(root, "parameters");
     int64_t ranks = 0;
-    bool read = root && check_version(root, path, error) &&
-                entry_check_keys(root, NAMES(VERSION_KEY, "ranks", "nodes", "parameters"), error) &&
-                entry_require(root, "ranks", error) &&
-                entry_integer(entry_find(root, "ranks"), 1, MAX_RANKS, &ranks, error) &&
-                entry_expect(nodes, ENTRY_MAP, error) && entry_expect(parameters, ENTRY_MAP, error);
-    SavedPlan *saved = arena_copy(arena, &(SavedPlan){.place = path, .ranks = (int)ranks}, sizeof *saved);
+    Staging staging = {.stages = 1, .interleave = 1, .microbatches = 1};
+    bool read =
+        root && check_version(root, path, error) &&
+        entry_check_keys(
+            root, NAMES(VERSION_KEY, "ranks", "stages", "interleave", "microbatches", "nodes", "parameters"),
+            error) &&
+        job_read_staging(root, &staging, error) && entry_require(root, "ranks", error) &&
+        entry_integer(entry_find(root, "ranks"), 1, MAX_RANKS, &ranks, error) &&
+        entry_expect(nodes, ENTRY_MAP, error) && entry_expect(parameters, ENTRY_MAP, error);
+    SavedPlan *saved = arena_copy(arena, &(SavedPlan){.place = path, .ranks = (int)ranks, .staging = staging},
+                                  sizeof *saved);
     for (int index = 0; read && nodes && index < nodes->count; index++) {
         read = read_node(arena, nodes->items[index], saved, parallelism, error);
     }

@@ -1,7 +1,9 @@
 #include "api/plan_report.h"
 
+#include "api/schedule_report.h"
 #include "parallel/layout_text.h"
 #include "parallel/move.h"
+#include "parallel/pipeline/microbatch.h"
 #include "parallel/verify.h"
 #include "strategy/estimate.h"
 #include "strategy/strategy.h"
@@ -21,12 +23,13 @@ typedef struct {
     const Strategy *strategy;
     Arena *arena;
     Table texts;
+    int latest_stage;
     const Layout *latest; /* Of the last activation that a listed node took. */
 } Reporter;
 
-static const char *text_of(Reporter *reporter, const Layout *layout) {
+static const char *text_of(Reporter *reporter, const Layout *layout, int ranks) {
     void **slot = table_slot(&reporter->texts, &layout, sizeof layout);
-    *slot = *slot ? *slot : (void *)layout_text(reporter->arena, layout, reporter->plan->cluster.ranks);
+    *slot = *slot ? *slot : (void *)layout_text(reporter->arena, layout, ranks);
     return *slot;
 }
 
@@ -83,6 +86,11 @@ static const char *gathering_note(const Reporter *reporter, const Group *group) 
     return NULL;
 }
 
+static int stage_of(Reporter *reporter, const Node *node) {
+    return reporter->latest_stage =
+               strategy_choice(reporter->strategy, node)->chunk % reporter->strategy->staging.stages;
+}
+
 static json_t *node_json(Reporter *reporter, const Group *group) {
     const Origin *origin = group->user->origin;
     Reason reason = REASON_NONE;
@@ -96,8 +104,11 @@ static json_t *node_json(Reporter *reporter, const Group *group) {
                              ? REASONS[group->shard ? REASON_ANNOTATION : reason]
                              : "merged or folded";
     return json_pack("{ss ss ss* si so ss sb ss*}", "name", origin->name, "op", origin->op, "module",
-                     origin->module, "stage", 0, "shard", shard_json(reporter, group), "source", source,
-                     "recomputed", recomputed, "note", gathering_note(reporter, group));
+                     origin->module, "stage",
+                     group->nodes.count ? stage_of(reporter, group->nodes.items[group->nodes.count - 1])
+                                        : reporter->latest_stage,
+                     "shard", shard_json(reporter, group), "source", source, "recomputed", recomputed, "note",
+                     gathering_note(reporter, group));
 }
 
 static json_t *nodes_json(Reporter *reporter) {
@@ -120,50 +131,56 @@ static json_t *tensors_json(Reporter *reporter) {
         if (value->name && value->varies && (value->variable || value->node->phase == PHASE_FORWARD)) {
             const Layout *layout = assignment_layout(reporter->strategy->assignment, value);
             json_array_append_new(
-                list, json_pack("{ss ss ss so ss sI}", "name", value->name, "kind",
+                list, json_pack("{ss ss ss so si ss sI}", "name", value->name, "kind",
                                 value->variable ? ROLES[value->variable->role] : "activation", "dtype",
-                                dtype_name(value->dtype), "shape", shape_json(&value->shape), "layout",
-                                text_of(reporter, layout), "block_bytes",
+                                dtype_name(value->dtype), "shape", shape_json(&value->shape), "stage",
+                                stage_of(reporter, value->node), "layout",
+                                text_of(reporter, layout, layout->ranks.count), "block_bytes",
                                 (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
         }
     }
     return list;
 }
 
-static json_t *moves_json(Reporter *reporter) {
-    const Sharded *sharded = reporter->plan->sharded;
-    json_t *list = json_array();
-    for (int id = 0; id < sharded->graph->nodes.count; id++) {
-        const Node *node = sharded->graph->nodes.items[id];
-        if (node->op != &op_move) {
-            continue;
-        }
-        const Layout *from = sharded_layout(sharded, node->operands[0]);
-        const Layout *to = sharded_layout(sharded, node->results[0]);
-        const MoveSummary *summary = move_summary(sharded->pool, from, to);
-        const json_int_t size = dtype_size(node->results[0]->dtype);
-        if (summary->kind != MOVE_LOCAL) {
-            json_array_append_new(
-                list, json_pack("{ss ss ss sI sI si ss ss ss}", "tensor", node->results[0]->name, "phase",
-                                PHASES[node->phase], "kind", move_kind_name(summary->kind),
-                                "max_received_bytes", summary->most_received * size, "total_received_bytes",
-                                summary->all_received * size, "group_size", digits_size(&summary->group),
-                                "group", digits_text(reporter->arena, &summary->group), "from",
-                                text_of(reporter, from), "to", text_of(reporter, to)));
-        }
-    }
-    return list;
+static const Sharded *whole_graph(const Plan *plan) {
+    return plan->pipeline ? plan->pipeline->whole : plan->sharded;
 }
 
-static json_t *program_json(const Reporter *reporter, const Program *program) {
-    const double *seconds =
-        estimate_tasks(reporter->plan->sharded, program, &reporter->plan->cluster, reporter->arena);
+/* In real ranks, and with the bytes of all micro-batches together. */
+static json_t *move_json(Reporter *reporter, const Node *node) {
+    const Plan *plan = reporter->plan;
+    const Sharded *whole = whole_graph(plan);
+    const Layout *ends[] = {sharded_layout(whole, node->operands[0]),
+                            sharded_layout(whole, node->results[0])};
+    const MoveSummary *summary = move_summary(whole->pool, ends[0], ends[1]);
+    const int times =
+        plan->pipeline && (plan->pipeline->looped[node->id] || node->fleeting) ? whole->microbatches : 1;
+    const json_int_t size = dtype_size(node->results[0]->dtype) * times;
+    const Digits group = digits_to_real(&summary->group, whole->microbatches);
+    for (int end = 0; end < COUNT_OF(ends); end++) {
+        ends[end] = layout_to_real(reporter->strategy->assignment->pool, ends[end], whole->microbatches);
+    }
+    if (summary->kind == MOVE_LOCAL) {
+        return NULL;
+    }
+    return json_pack("{ss ss ss sI sI si si ss ss ss}", "tensor", node->results[0]->name, "phase",
+                     PHASES[node->phase], "kind", move_kind_name(summary->kind), "max_received_bytes",
+                     summary->most_received * size, "total_received_bytes", summary->all_received * size,
+                     "times", times, "group_size", digits_size(&group), "group",
+                     digits_text(reporter->arena, &group), "from",
+                     text_of(reporter, ends[0], plan->cluster.ranks), "to",
+                     text_of(reporter, ends[1], plan->cluster.ranks));
+}
+
+static json_t *moves_json(Reporter *reporter) {
+    const Graph *graph = whole_graph(reporter->plan)->graph;
     json_t *list = json_array();
-    for (int task = 0; task < program_task_count(program); task++) {
-        const TaskSummary summary = program_task_summary(program, task);
-        json_array_append_new(list, json_pack("{ss ss si sf sI sf}", "kernel", summary.kernel, "name",
-                                              summary.name, "slices", summary.slices, "flops", summary.flops,
-                                              "bytes", (json_int_t)summary.bytes, "seconds", seconds[task]));
+    for (int id = 0; id < graph->nodes.count; id++) {
+        json_t *move =
+            graph->nodes.items[id]->op == &op_move ? move_json(reporter, graph->nodes.items[id]) : NULL;
+        if (move) {
+            json_array_append_new(list, move);
+        }
     }
     return list;
 }
@@ -186,30 +203,29 @@ static json_t *cluster_json(const Cluster *cluster) {
 }
 
 static json_t *estimate_json(const Estimate *estimate) {
-    return json_pack("{sI sf sf sf}", "peak_bytes", (json_int_t)estimate->peak_bytes, "step_seconds",
+    return json_pack("{sI sf sf sf sf}", "peak_bytes", (json_int_t)estimate->peak_bytes, "step_seconds",
                      estimate_seconds(estimate), "compute_seconds", estimate->compute_seconds,
-                     "communication_seconds", estimate->communication_seconds);
+                     "communication_seconds", estimate->communication_seconds, "bubble_seconds",
+                     estimate->bubble_seconds);
 }
 
 static json_t *verified_report(Reporter *reporter, int rank, Error *error) {
     const Plan *plan = reporter->plan;
-    const int shown = rank < 0 ? 0 : rank;
-    const int other = shown == plan->cluster.ranks - 1 ? 0 : plan->cluster.ranks - 1;
-    const Program *program = program_create(plan->sharded, shown, plan->cluster.threads, reporter->arena);
-    if (!sharded_verify(plan->sharded, error) ||
-        !programs_verify(
-            program, program_create(plan->sharded, other, plan->cluster.threads, reporter->arena), error)) {
+    json_t *program = NULL;
+    if (!sharded_verify(whole_graph(plan), error) || !(program = verified_programs_json(plan, rank, error))) {
         return NULL;
     }
     json_t *report =
         json_pack("{si ss}", "ranks", plan->cluster.ranks, "mode", MODES[plan->parallelism->mode]);
-    json_t *details = json_pack(
-        "{so* so* so so so so so so* so*}", "optimality_gap",
-        plan->searched ? json_real(plan->optimality_gap) : NULL, "data_parallel",
-        plan->searched ? estimate_json(&plan->data_parallel) : NULL, "cluster", cluster_json(&plan->cluster),
-        "memory", memory_json(&plan->estimate, plan->parallelism->memory), "nodes", nodes_json(reporter),
-        "tensors", tensors_json(reporter), "moves", moves_json(reporter), "rank",
-        rank < 0 ? NULL : json_integer(rank), "program", rank < 0 ? NULL : program_json(reporter, program));
+    json_t *details =
+        json_pack("{so* so* so* so so so so so so* so*}", "optimality_gap",
+                  plan->searched ? json_real(plan->optimality_gap) : NULL, "data_parallel",
+                  plan->searched ? estimate_json(&plan->data_parallel) : NULL, "pipeline",
+                  pipeline_json(plan), "cluster", cluster_json(&plan->cluster), "memory",
+                  memory_json(&plan->estimate, plan->parallelism->memory), "nodes", nodes_json(reporter),
+                  "tensors", tensors_json(reporter), "moves", moves_json(reporter), "rank",
+                  rank < 0 ? NULL : json_integer(rank), "program", rank < 0 ? NULL : json_incref(program));
+    json_decref(program);
     if (json_object_update_new(report, estimate_json(&plan->estimate)) |
         json_object_update_new(report, details)) {
         json_decref(report);

@@ -2,6 +2,7 @@
 #include "api/step.h"
 
 #include "ops/build.h"
+#include "runtime/pipelined.h"
 
 #include <string.h>
 
@@ -80,17 +81,27 @@ Store *steps_start(Session *session, Step *steps, int count) {
     int threads = session->placement.cluster.threads;
     uint64_t seed = (uint64_t)session->job->training.seed;
     ExecutorSpec spec = {.store = store_create(rank, seed, arena), .transport = session->transport};
-    const Program **programs = ARENA_ARRAY(arena, const Program *, count);
+    LIST(const Program *) programs = {0};
+    int *firsts = ARENA_ARRAY(arena, int, count);
     for (int i = 0; i < count && store_add(spec.store, steps[i].plan->sharded, session->error); i++) {
-        programs[i] = program_create(steps[i].plan->sharded, rank, threads, arena);
+        const Pipeline *pipeline = steps[i].plan->pipeline;
+        const Program *const *parts = pipeline ? pipelined_programs(pipeline, rank, threads, arena) : NULL;
+        firsts[i] = programs.count;
+        for (int part = 0; part < (pipeline ? pipelined_program_count(pipeline) : 1); part++) {
+            LIST_PUSH(arena, &programs,
+                      parts ? parts[part] : program_create(steps[i].plan->sharded, rank, threads, arena));
+        }
     }
     if (!error_is_set(session->error)) {
-        spec.workspace = workspace_create(programs, count, arena, session->error);
+        spec.workspace = workspace_create(programs.items, programs.count, arena, session->error);
     }
     for (int i = 0; i < count && session_agree(session); i++) {
         Runner *runner = &steps[i].runner;
-        spec.program = programs[i];
-        runner->executor = executor_create(&spec, arena, session->error);
+        const Pipeline *pipeline = steps[i].plan->pipeline;
+        spec.program = programs.items[firsts[i]];
+        runner->executor =
+            pipeline ? pipelined_create(pipeline, programs.items + firsts[i], &spec, arena, session->error)
+                     : executor_create(&spec, arena, session->error);
         runner->transport = session->transport;
         runner->dataset = steps[i].dataset;
         runner->feed = (Feed){.batch = steps[i].batch, .seed = seed, .threads = threads};

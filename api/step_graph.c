@@ -1,6 +1,7 @@
 /* Builds a step's graph from the job. */
 #include "api/step.h"
 #include "ops/build.h"
+#include "ops/composites/normalize.h"
 #include "ops/gradient.h"
 #include "ops/simplify.h"
 #include "runtime/training/evaluation.h"
@@ -75,6 +76,9 @@ static bool import_model(Session *session, Step *step) {
     }
     plan_mark_annotated(step->imported.graph, &job->parallelism);
     step->graph = graph_simplify(step->imported.graph);
+    if (job->parallelism.microbatch_statistics && step->kind == STEP_TRAIN) {
+        step->graph = graph_normalize_by_group(step->graph, job->parallelism.staging.microbatches);
+    }
     step->graph->stamp = (Stamp){.phase = PHASE_FORWARD};
     return !error_is_set(session->error);
 }

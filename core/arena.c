@@ -109,6 +109,19 @@ void arena_release(Arena *arena) {
     }
 }
 
+Arena *arena_create(void) {
+    Arena first = {0};
+    Arena *arena = ARENA_NEW(&first, Arena);
+    *arena = first;
+    return arena;
+}
+
+void arena_destroy(Arena *arena) {
+    if (arena) {
+        arena_release(arena);
+    }
+}
+
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
     if (items && count < *capacity) {
         return items;

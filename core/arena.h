@@ -34,6 +34,10 @@ int64_t arena_bytes(const Arena *arena);
 /* Leaves the arena empty and usable. */
 void arena_release(Arena *arena);
 
+/* An arena that lies in its own memory, and so has one address for life. Destroying NULL is fine. */
+Arena *arena_create(void) __attribute__((returns_nonnull));
+void arena_destroy(Arena *arena);
+
 #define ARENA_NEW(arena, Type) ((Type *)arena_allocate((arena), sizeof(Type)))
 #define ARENA_ARRAY(arena, Type, count) ((Type *)arena_allocate((arena), sizeof(Type) * (size_t)(count)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

@@ -37,6 +37,8 @@ Node *graph_append(Graph *graph, const Node *model) {
     node->origin = graph->stamp.origin;
     node->phase = graph->stamp.phase;
     node->leader = graph->stamp.leader;
+    node->chunk = graph->stamp.chunk;
+    node->fleeting = graph->stamp.fleeting;
     LIST_PUSH(graph->arena, &graph->nodes, node);
     return node;
 }

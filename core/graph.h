@@ -20,6 +20,7 @@ typedef enum {
     ROLE_PARAMETER, /* This and the rest keep their values from run to run. */
     ROLE_BUFFER,    /* Part of the model, never trained: running statistics, for one. */
     ROLE_OPTIMIZER, /* The optimizer's own state. */
+    ROLE_CARRIED,   /* Passes from one segment of a pipelined step to another. */
 } Role;
 
 typedef enum {
@@ -78,7 +79,9 @@ struct Node {
     Value *results[MAX_RESULTS];
     const Origin *origin; /* NULL in a loss or an optimizer. */
     Phase phase;
-    Node *leader; /* The node that this one differentiates or spells out, and whose cuts it follows. */
+    Node *leader;  /* The node that this one differentiates or spells out, and whose cuts it follows. */
+    int chunk;     /* In a sharded graph: the part of a pipeline that it is for. */
+    bool fleeting; /* And whether it gathers a weight that is not to be kept gathered. */
 };
 
 /* A user's node in one graph. Its data inputs are distinct values, and at least one primitive has its origin
@@ -106,6 +109,8 @@ typedef struct {
     const Origin *origin;
     Phase phase;
     Node *leader;
+    int chunk;
+    bool fleeting;
 } Stamp;
 
 /* Building never returns NULL. After a failure, which lands in `error`, every builder returns `poison`, so

@@ -122,11 +122,27 @@ static void print_memory(const json_t *plan, FILE *out) {
     }
 }
 
+static void print_pipeline(const json_t *plan, FILE *out) {
+    static const Column STAGES[] = {{"stage", "stage"},
+                                    {"ranks", "ranks"},
+                                    {"busy", "seconds", AS_SECONDS},
+                                    {"peak", "peak_bytes", AS_BYTES},
+                                    {0}};
+    const json_t *pipeline = json_object_get(plan, "pipeline");
+    if (pipeline) {
+        print_table("Stages", json_object_get(pipeline, "stages"), STAGES, out);
+        fprintf(out, "  %s micro-batches, and a bubble of %s\n",
+                field(pipeline, "microbatches", AS_TEXT).text,
+                field(plan, "bubble_seconds", AS_SECONDS).text);
+    }
+}
+
 static void print_time(const char *title, const json_t *estimate, FILE *out) {
-    fprintf(out, "  %-22s%9s = %s compute + %s communication, in %s\n", title,
+    fprintf(out, "  %-22s%9s = %s compute + %s communication%s, in %s\n", title,
             field(estimate, "step_seconds", AS_SECONDS).text,
             field(estimate, "compute_seconds", AS_SECONDS).text,
             field(estimate, "communication_seconds", AS_SECONDS).text,
+            json_number_value(json_object_get(estimate, "bubble_seconds")) > 0 ? " + the bubble" : "",
             field(estimate, "peak_bytes", AS_BYTES).text);
 }
 
@@ -160,9 +176,10 @@ static void print_summary(const json_t *plan, FILE *out) {
 }
 
 void report_print(const json_t *plan, FILE *out) {
-    static const Column NODES[] = {
-        {"node", "name"}, {"op", "op"}, {"shard", "shard"}, {"from", "source"}, {"recomputed", "recomputed"},
-        {"note", "note"}, {0}};
+    static const Column NODES[] = {{"node", "name"},   {"op", "op"},
+                                   {"stage", "stage"}, {"shard", "shard"},
+                                   {"from", "source"}, {"recomputed", "recomputed"},
+                                   {"note", "note"},   {0}};
     static const Column TENSORS[] = {{"tensor", "name"},   {"kind", "kind"},
                                      {"type", "dtype"},    {"block", "block_bytes", AS_BYTES},
                                      {"layout", "layout"}, {0}};
@@ -174,7 +191,8 @@ void report_print(const json_t *plan, FILE *out) {
                                    {"from", "from"},
                                    {"to", "to"},
                                    {0}};
-    static const Column TASKS[] = {{"kernel", "kernel"},
+    static const Column TASKS[] = {{"segment", "segment"},
+                                   {"kernel", "kernel"},
                                    {"for", "name"},
                                    {"slices", "slices"},
                                    {"work", "flops", AS_FLOPS},
@@ -190,6 +208,7 @@ void report_print(const json_t *plan, FILE *out) {
         snprintf(title, sizeof title, "Program of rank %s", field(plan, "rank", AS_TEXT).text);
         print_table(title, json_object_get(plan, "program"), TASKS, out);
     }
+    print_pipeline(plan, out);
     print_memory(plan, out);
     print_summary(plan, out);
 }

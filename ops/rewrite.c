@@ -9,6 +9,8 @@ static void copy_node(Rewrite *rewrite, const Node *node, Replacer *replace, voi
     }
     target->stamp = (Stamp){.origin = node->origin,
                             .phase = node->phase,
+                            .chunk = node->chunk,
+                            .fleeting = node->fleeting,
                             .leader = node->leader ? rewrite->nodes[node->leader->id] : NULL};
     const bool replaced = replace && replace(rewrite, node, operands, results, context);
     Node *copy = replaced ? NULL : graph_append_copy(target, node, operands);

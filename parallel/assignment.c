@@ -28,6 +28,7 @@ Assignment *assignment_create(Graph *graph, LayoutPool *pool, int ranks, int nod
                                .pool = pool,
                                .ranks = ranks,
                                .node_size = node_size,
+                               .microbatches = 1,
                                .step_node_count = graph->nodes.count};
     const Stamp stamp = graph->stamp;
     Expansions expansions = {0};

@@ -16,6 +16,7 @@ typedef struct {
     NodeCuts cuts; /* For a variable that lasts, they say where it is kept. */
     bool forced;   /* Runs with just these cuts, where the partitioner would otherwise know better. */
     bool repeated; /* The backward pass computes it, or gathers it, again instead of keeping it. */
+    int chunk;     /* Its part of a pipeline. */
     const Expansion *expansion;
 } NodeChoice;
 
@@ -23,7 +24,8 @@ typedef struct {
     Graph *graph;
     LayoutPool *pool;
     int ranks;
-    int node_size;         /* Ranks that share memory. */
+    int node_size; /* Ranks that share memory. */
+    int microbatches;
     int step_node_count;   /* The nodes before the decompositions. */
     NodeChoice *nodes;     /* By node id. */
     const Layout **pinned; /* By value id: NULL, or a layout that the value takes as soon as it is made. */

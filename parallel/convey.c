@@ -2,6 +2,7 @@
 
 #include "ops/primitives/view.h"
 #include "parallel/move.h"
+#include "parallel/pipeline/microbatch.h"
 
 static bool narrow_view(const Call *call, Tensor *view) {
     *view = call->operands[0];
@@ -16,6 +17,7 @@ static bool narrow_view(const Call *call, Tensor *view) {
 const Op op_narrow = {.name = "narrow", .reference = op_copy_view, .view = narrow_view};
 
 const Op op_move = {.name = "move"};
+const Op op_accumulate = {.name = "accumulate"};
 
 Node *sharded_append(Sharded *sharded, const Node *node, Value *const *operands,
                      const Layout *const *layouts) {
@@ -64,8 +66,29 @@ static Value *move_once(Sharded *sharded, Value *value, const Layout *to, const 
     return moved;
 }
 
+/* Micro-batches are summed where they are, so that the ranks reduce only once in a step. */
+static Value *accumulate(Sharded *sharded, Value *value, const Layout *wanted, const char *name) {
+    Layout summed = *sharded_layout(sharded, value);
+    if (!digits_have_microbatch(&summed.partial, sharded->microbatches) ||
+        digits_have_microbatch(&wanted->partial, sharded->microbatches)) {
+        return value;
+    }
+    const Digits digit = microbatch_digit(sharded->microbatches);
+    summed.partial = digits_without(&summed.partial, &digit, summed.ranks.count);
+    Rule rule = {.operand_count = 1, .result_count = 1};
+    rule.operands[0] = rule.results[0] = rule_add_factors(&rule, &value->shape);
+    value = append_unary(sharded, &op_accumulate, &rule, value, layout_keep(sharded->pool, &summed));
+    value->name = name;
+    return value;
+}
+
 Value *sharded_convey(Sharded *sharded, Value *value, const Layout *layout, const char *name,
                       Value **reduced) {
+    const Value *given = value;
+    value = accumulate(sharded, value, layout, name);
+    if (reduced && value != given && !sharded_layout(sharded, value)->partial.count) {
+        *reduced = value;
+    }
     while (sharded_layout(sharded, value) != layout) {
         const Layout *from = sharded_layout(sharded, value);
         const Layout *to = layout;

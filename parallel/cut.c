@@ -12,7 +12,8 @@ LayoutPool layout_pool(Arena *arena) {
                         .cuts = {.arena = arena},
                         .layouts = {.arena = arena},
                         .reshapes = {.arena = arena},
-                        .moves = {.arena = arena}};
+                        .moves = {.arena = arena},
+                        .microbatches = 1};
 }
 
 static const Cut *cut_keep(LayoutPool *pool, int64_t extent, Window halo, const Part *parts, int count) {
@@ -107,7 +108,7 @@ static bool part_split(Part *part, int64_t extent, Part *outer) {
     *outer = (Part){.extent = extent, .digits = digits};
     *part = (Part){.extent = part->extent / extent};
     return extent % digits_size(&digits) == 0 ||
-           (extent <= MAX_RANKS && digits_split(&digits, (int)extent, &outer->digits, &part->digits));
+           (extent <= MAX_VIRTUAL_RANKS && digits_split(&digits, (int)extent, &outer->digits, &part->digits));
 }
 
 bool cut_split(LayoutPool *pool, const Cut *cut, const int64_t *extents, int count, const Cut **cuts) {

@@ -31,6 +31,7 @@ typedef struct {
     Table layouts;
     Table reshapes; /* Answers that are asked for again and again. */
     Table moves;
+    int microbatches; /* 1, unless its layouts are for virtual ranks. */
 } LayoutPool;
 
 LayoutPool layout_pool(Arena *arena);

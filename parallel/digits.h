@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_RANKS = 1 << 16, MAX_DIGITS = 16 };
+/* Micro-batches multiply the ranks. A list has a digit for each prime factor at most, and far fewer in
+ * practice. */
+enum { MAX_RANKS = 1 << 16, MAX_VIRTUAL_RANKS = 1 << 20, MAX_DIGITS = 20 };
 
 /* The digit of a member, which is a rank less its range's first, is (member / stride) % size. */
 typedef struct {

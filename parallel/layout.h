@@ -2,6 +2,7 @@
 #ifndef WEFT_PARALLEL_LAYOUT_H
 #define WEFT_PARALLEL_LAYOUT_H
 
+#include "core/graph.h"
 #include "parallel/cut.h"
 
 typedef struct {
@@ -56,5 +57,9 @@ Shape layout_block_shape(const Layout *layout, int rank);
 
 /* The elements of the largest block. */
 int64_t layout_largest_block(const Layout *layout);
+
+static inline int64_t layout_largest_bytes(const Layout *layout, const Value *value) {
+    return layout_largest_block(layout) * dtype_size(value->dtype);
+}
 
 #endif

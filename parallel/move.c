@@ -83,7 +83,8 @@ const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layo
         summary->group = move_group(from, to);
         const bool local = !summary->group.count && from->ranks.first == to->ranks.first &&
                            from->ranks.count == to->ranks.count;
-        for (int member = 0; !local && member < to->ranks.count; member++) {
+        for (int member = pool->microbatches - 1; !local && member < to->ranks.count;
+             member += pool->microbatches) {
             int64_t received = move_received(from, to, to->ranks.first + member);
             summary->most_received = larger(summary->most_received, received);
             summary->all_received += received;
@@ -114,7 +115,7 @@ static const Layout *reduction_step(LayoutPool *pool, const Layout *from, const 
                                             : digits_within(&from->partial, from->ranks.count, node_size);
     now = now.count && (!small || terms > SMALL_FAN) ? now : from->partial;
     const bool cheap = small ? needed <= SMALL_BLOCK : (double)needed * terms <= (double)(held + needed);
-    if (digits_size(&now) == terms && cheap && !layout_has_halo(to)) {
+    if (digits_size(&now) == terms && cheap && !layout_has_halo(to) && from->ranks.first == to->ranks.first) {
         return NULL;
     }
     Layout next = *from;

@@ -33,7 +33,8 @@ typedef struct {
     Sharded *sharded;
     Arena *scratch;
     Holding *holdings; /* By value id. */
-    Phase phase;
+    Phase phase;       /* This and the chunk are those of the node whose turn it is. */
+    int chunk;
 } Partitioner;
 
 static Copy *require(Partitioner *partitioner, const Value *value, const Layout *layout);
@@ -67,7 +68,11 @@ static const NodeChoice *choice_of(const Partitioner *partitioner, const Node *n
 }
 
 static void stamp_for(const Partitioner *partitioner, const Node *node) {
-    partitioner->sharded->graph->stamp = (Stamp){.origin = node->origin, .phase = partitioner->phase};
+    partitioner->sharded->graph->stamp =
+        (Stamp){.origin = node->origin,
+                .phase = partitioner->phase,
+                .chunk = partitioner->chunk,
+                .fleeting = value_lasts(node->results[0]) && choice_of(partitioner, node)->repeated};
 }
 
 static Copy *add_copy(Partitioner *partitioner, const Value *value, Value *sharded, bool fleeting) {
@@ -326,6 +331,7 @@ static void visit(Partitioner *partitioner, const Node *node) {
             .lone_user = partitioner->sequence.uses[node->results[index]->id] == 1 && !views_shared};
     }
     partitioner->phase = node->phase;
+    partitioner->chunk = choice->chunk;
     if (defers && !held) {
         holding_of(partitioner, node->results[0])->natural = deferred_layout(partitioner, node);
     } else {
@@ -427,6 +433,7 @@ Sharded *partition(const Assignment *assignment, Arena *arena) {
     *sharded = (Sharded){.graph = graph_create(arena, graph->error),
                          .ranks = assignment->ranks,
                          .node_size = assignment->node_size,
+                         .microbatches = assignment->microbatches,
                          .pool = assignment->pool};
     Partitioner partitioner = {.assignment = assignment,
                                .pool = assignment->pool,

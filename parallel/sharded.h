@@ -16,7 +16,8 @@
 typedef struct {
     Graph *graph;
     int ranks;
-    int node_size; /* Ranks that share memory. */
+    int node_size;    /* Ranks that share memory. */
+    int microbatches; /* With more than 1, the ranks are the virtual ones of pipeline/microbatch.h. */
     LayoutPool *pool;
     LIST(const Layout *) layouts; /* By value id. */
 } Sharded;
@@ -26,6 +27,10 @@ extern const Op op_move;
 
 /* The same where each rank's new block is a box within its old one, and so a view. */
 extern const Op op_narrow;
+
+/* Reduces a partial value over the micro-batches. Only a graph that is yet to be split into a pipeline has
+ * it. */
+extern const Op op_accumulate;
 
 static inline const Layout *sharded_layout(const Sharded *sharded, const Value *value) {
     return sharded->layouts.items[value->id];

@@ -3,6 +3,7 @@
 #include "core/integer.h"
 #include "parallel/move.h"
 #include "parallel/node_cuts.h"
+#include "parallel/pipeline/microbatch.h"
 #include "parallel/program/tasks.h"
 #include "parallel/route.h"
 
@@ -140,6 +141,14 @@ static const char *node_fault(const Sharded *sharded, const Node *node, Table *c
         const bool within = digits_equal(&pair[0]->partial, &made->partial) &&
                             move_summary(sharded->pool, pair[0], made)->kind == MOVE_LOCAL;
         return within ? NULL : "a rank views elements that it does not have";
+    }
+    if (node->op == &op_accumulate) {
+        const Digits summed = route_reduced_digits(pair[0], made);
+        const Digits digit = microbatch_digit(sharded->microbatches);
+        return digits_equal(&summed, &digit) &&
+                       layout_reduced(sharded->pool, pair[0]) == layout_reduced(sharded->pool, made)
+                   ? NULL
+                   : "something else than the micro-batches is accumulated";
     }
     if (node->op != &op_move) {
         return kernel_fault(sharded, node);

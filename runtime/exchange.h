@@ -13,6 +13,9 @@ typedef struct {
     Tensor source; /* This rank's blocks, with any strides, which must not overlap. Each is ignored, but for
                       its */
     Tensor target; /* type, where its layout does not include the rank. */
+    int microbatches; /* If more than 1, the layouts are for virtual ranks, and this is for one `microbatch`.
+                       */
+    int microbatch;
 } ExchangeSpec;
 
 /* Collective: all ranks list the same moves in the same order. The exchanges live in the arena. */

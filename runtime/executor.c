@@ -2,6 +2,7 @@
 #include "runtime/executor.h"
 
 #include "core/integer.h"
+#include "parallel/pipeline/pipeline.h"
 #include "runtime/executor_state.h"
 #include "runtime/pages.h"
 
@@ -19,7 +20,7 @@ static int64_t workspace_bytes(const Program *program) {
 Workspace *workspace_create(const Program *const *programs, int count, Arena *arena, Error *error) {
     Workspace *workspace = ARENA_NEW(arena, Workspace);
     for (int index = 0; index < count; index++) {
-        workspace->bytes = larger(workspace->bytes, workspace_bytes(programs[index]));
+        workspace->bytes = larger(workspace->bytes, programs[index] ? workspace_bytes(programs[index]) : 0);
     }
     workspace->memory = pages_allocate(arena, workspace->bytes, error);
     return workspace->memory ? workspace : NULL;
@@ -43,6 +44,11 @@ static bool bind_own_memory(Executor *executor, const Buffer *buffer, Arena *are
 static bool bind_buffer(Executor *executor, const ExecutorSpec *spec, const Buffer *buffer, Arena *arena,
                         Error *error) {
     char **memory = &executor->memory[buffer->id];
+    const Carried *carried = buffer->home == HOME_STORE ? carried_of(buffer->value->variable) : NULL;
+    if (carried) {
+        *memory = spec->carried[carried->number];
+        return true;
+    }
     if (buffer->home == HOME_STORE) {
         const char *name = buffer->value->variable->name;
         const Block *block = store_find(spec->store, name);
@@ -104,6 +110,9 @@ static ExchangeSpec bind_move(Executor *executor, const Task *task) {
         .to = sharded_layout(executor->program->sharded, task->node->results[0]),
         .source = place_tensor(executor, &task->places[0], 0),
         .target = place_tensor(executor, &task->places[1], 0),
+        .microbatches = executor->program->sharded->microbatches,
+        .microbatch = executor->program->rank -
+                      transport_rank(executor->transport) * executor->program->sharded->microbatches,
     };
 }
 

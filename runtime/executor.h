@@ -20,6 +20,7 @@ typedef struct {
     Store *store;           /* Has had the program's sharded graph added. */
     Workspace *workspace;   /* NULL to have one of its own. */
     Transport *transport;
+    char *const *carried; /* For a pipeline's segment: where its carried variables are, by number. */
 } ExecutorSpec;
 
 /* Collective, and fails on all ranks or on none. The executor lives in the arena. */

@@ -142,6 +142,9 @@ static void record_times(const Executor *executor, int first, int end, double st
 }
 
 bool executor_run(Executor *executor, Error *error) {
+    if (executor->pipelined) {
+        return pipelined_run(executor, error);
+    }
     const Program *program = executor->program;
     executor->started = omp_get_wtime();
     for (int first = 0, end = 0; first < program->tasks.count; first = end) {

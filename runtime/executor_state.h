@@ -19,7 +19,10 @@ typedef struct {
     double *seconds; /* By task, while runs are timed. */
 } Lane;
 
+typedef struct Pipelined Pipelined;
+
 struct Executor {
+    const Pipelined *pipelined; /* If set, its parts do the work, and it has only their inputs and outputs. */
     const Program *program;
     Transport *transport;
     char **memory; /* By buffer id, for those that have no host and are in no lane. */
@@ -49,6 +52,8 @@ static inline Tensor place_tensor(const Executor *executor, const Place *place, 
 static inline char *task_scratch(const Executor *executor, const Task *task, int lane) {
     return executor->lanes[lane].memory + (task->band ? executor->program->lane_buffer_bytes : 0);
 }
+
+bool pipelined_run(Executor *whole, Error *error);
 
 /* Runs a task of the program's setup. `call` is a kernel's. */
 void executor_run_setup_task(Executor *executor, const Task *task, Call *call);

@@ -15,8 +15,8 @@ void shard_apply(Strategy *strategy, const Group *group, Error *error);
 const LayoutAnnotation **layouts_match(const Graph *graph, const Parallelism *parallelism, Arena *arena,
                                        Error *error);
 
-/* Has the nodes that `recompute` names computed again. The error is as for shards_match. */
-void recomputed_apply(Strategy *strategy, Arena *arena, Error *error);
+/* Marks the nodes that `recompute` and `stages` name. The error is as for shards_match. */
+void named_nodes_apply(Strategy *strategy, Arena *arena, Error *error);
 
 /* Pins the values to their layouts, or adds a line to the error for each fault. */
 void layouts_apply(Strategy *strategy, const LayoutAnnotation *const *matches, Error *error);

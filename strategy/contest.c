@@ -2,44 +2,67 @@
 
 #include "parallel/partition.h"
 #include "strategy/follow.h"
-
-static Strategy snapshot(const Strategy *strategy, Arena *arena) {
-    const Graph *graph = strategy->assignment->graph;
-    Strategy copy = *strategy;
-    Assignment *assignment = copy.assignment = arena_copy(arena, strategy->assignment, sizeof *assignment);
-    assignment->nodes = arena_copy(arena, assignment->nodes, graph->nodes.count * sizeof *assignment->nodes);
-    assignment->pinned =
-        arena_copy(arena, assignment->pinned, graph->values.count * sizeof *assignment->pinned);
-    copy.reasons = arena_copy(arena, copy.reasons, graph->nodes.count * sizeof *copy.reasons);
-    copy.updates = arena_copy(arena, copy.updates, graph->values.count * sizeof *copy.updates);
-    return copy;
-}
+#include "strategy/stages.h"
 
 bool contest_fits(const Contest *contest, const Estimate *estimate) {
     return !contest->limit || estimate->peak_bytes <= contest->limit;
 }
 
 bool contest_is_won(const Contest *contest) {
-    return contest->sharded && contest_fits(contest, &contest->estimate);
+    return contest->arena && contest_fits(contest, &contest->winner.estimate);
 }
 
-Estimate contest_enter(Contest *contest) {
-    Arena arena = {0};
-    follow_all(contest->strategy);
-    Sharded *sharded = partition(contest->strategy->assignment, &arena);
-    const Estimate estimate = estimate_step(sharded, &contest->cluster);
-    const bool faster = contest_fits(contest, &estimate) &&
-                        estimate_seconds(&estimate) < estimate_seconds(&contest->estimate);
-    if (contest_is_won(contest) ? !faster
-                                : contest->sharded && estimate.peak_bytes >= contest->estimate.peak_bytes) {
-        arena_release(&arena);
-        return estimate;
+static bool realize(const Contest *contest, Plan *plan, Arena *arena, Error *error) {
+    const Strategy *strategy = contest->strategy;
+    const Staging *staging = &strategy->staging;
+    follow_all(strategy);
+    if (staging->stages > 1 && !stages_place(strategy, &contest->cluster, error)) {
+        return false;
     }
-    arena_release(&contest->arena);
-    contest->arena = arena;
-    contest->sharded = sharded;
-    contest->sharded->graph->arena = NULL; /* It is finished, and its arena has moved. */
-    contest->estimate = estimate;
-    contest->winner = snapshot(contest->strategy, &contest->arena);
-    return estimate;
+    plan->sharded = partition(stages_assign(strategy, arena), arena);
+    if (staging->microbatches == 1) {
+        plan->estimate = estimate_step(plan->sharded, &contest->cluster);
+        return true;
+    }
+    const PipelineShape shape = {.stage_count = staging->stages,
+                                 .chunk_count = staging->stages * staging->interleave,
+                                 .real_pool = strategy->assignment->pool};
+    Pipeline *pipeline = pipeline_split(plan->sharded, &shape, arena, error);
+    if (!pipeline || !estimate_pipeline(pipeline, &contest->cluster, &plan->estimate, arena, error)) {
+        error_locate(error, "%s", strategy->parallelism->place);
+        return false;
+    }
+    plan->pipeline = pipeline;
+    plan->sharded = pipeline->lasting;
+    return true;
+}
+
+static bool beats_winner(const Contest *contest, const Estimate *estimate) {
+    const Estimate *best = &contest->winner.estimate;
+    if (contest_is_won(contest)) {
+        return contest_fits(contest, estimate) && estimate_seconds(estimate) < estimate_seconds(best);
+    }
+    return !contest->arena || estimate->peak_bytes < best->peak_bytes;
+}
+
+bool contest_enter(Contest *contest, double gap, Estimate *estimate, Error *error) {
+    Arena *arena = arena_create();
+    Plan plan = {.optimality_gap = gap};
+    const bool realized = realize(contest, &plan, arena, error);
+    const bool wins = realized && beats_winner(contest, &plan.estimate);
+    *estimate = plan.estimate;
+    estimate->stages = NULL;
+    if (realized && contest_is_won(contest) &&
+        contest_fits(contest, estimate)) { /* What beats a plan is as near the best. */
+        Plan *better = wins ? &plan : &contest->winner;
+        better->optimality_gap = gap < contest->winner.optimality_gap ? gap : contest->winner.optimality_gap;
+    }
+    if (wins) {
+        const Strategy copy = strategy_copy(contest->strategy, arena);
+        plan.strategy = arena_copy(arena, &copy, sizeof copy);
+        contest->winner = plan;
+    }
+    arena_destroy(wins ? contest->arena : arena);
+    contest->arena = wins ? arena : contest->arena;
+    return realized;
 }

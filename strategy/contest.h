@@ -3,7 +3,6 @@
 #ifndef WEFT_STRATEGY_CONTEST_H
 #define WEFT_STRATEGY_CONTEST_H
 
-#include "strategy/estimate.h"
 #include "strategy/strategy.h"
 
 /* Starts with its first three fields set and the rest zeroed. */
@@ -11,14 +10,13 @@ typedef struct {
     Strategy *strategy;
     Cluster cluster;
     int64_t limit; /* On a rank's bytes, or 0. */
-    Arena arena;   /* The winner's, as are the rest. */
-    Sharded *sharded;
-    Estimate estimate;
-    Strategy winner;
+    Arena *arena;  /* The winner's, or NULL before there is one. The caller destroys it. */
+    Plan winner;
 } Contest;
 
-/* Completes the strategy as it now stands, from its leaders, and keeps a copy if it is the best so far. */
-Estimate contest_enter(Contest *contest);
+/* Completes the strategy as it now stands, from its leaders, and keeps a copy if it is the best so far. False
+ * if it cannot be staged. `gap` is what the search has proven of it. */
+bool contest_enter(Contest *contest, double gap, Estimate *estimate, Error *error);
 
 bool contest_fits(const Contest *contest, const Estimate *estimate);
 

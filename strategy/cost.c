@@ -1,7 +1,9 @@
 #include "strategy/cost.h"
 
 #include "core/integer.h"
+#include "ops/op.h"
 #include "parallel/move.h"
+#include "strategy/strategy.h"
 
 #include <math.h>
 
@@ -52,6 +54,41 @@ double cost_of_work(const Cluster *cluster, const Work *work) {
         work->heavy ? work->flops / rates->flops + cached : work->flops / rates->vector_flops;
     const double alone = fmax(arithmetic, traffic);
     return CALL_SECONDS + fmin(alone, alone / cluster->threads + FORK_SECONDS);
+}
+
+/* A light node is fused with its neighbours, so it goes to memory only for what comes from far away. */
+double cost_of_node(const Cluster *cluster, LayoutPool *pool, const Node *node, const NodeCuts *cuts,
+                    double footprint) {
+    Work work = {.flops = node->rule->flops, .footprint = footprint, .heavy = node_is_heavy(node)};
+    for (int factor = 0; factor < node->rule->factor_count; factor++) {
+        const Factor *about = &node->rule->factors[factor];
+        const bool looked_up = about->indexed && !node->rule->window_count;
+        work.flops *=
+            looked_up ? 1
+                      : (double)(cuts->factors[factor] ? cut_longest(cuts->factors[factor]) : about->extent);
+    }
+    const double touched = fmax(work.flops, 1) * dtype_size(node->results[0]->dtype) *
+                           (work.heavy || !node->rule->flops ? INFINITY : 1);
+    for (int index = 0; index < node->rule->operand_count; index++) {
+        const Value *operand = node->operands[index];
+        if (work.heavy || value_lasts(operand) || operand->node->phase != node->phase || !node->rule->flops) {
+            work.bytes += fmin(
+                (double)layout_largest_bytes(node_cuts_operand(pool, cuts, node, index), operand), touched);
+        }
+    }
+    const double written =
+        (double)layout_largest_bytes(node_cuts_result(pool, cuts, node, 0), node->results[0]);
+    work.bytes += node->op->in_place ? fmin(written, touched) : written * (work.heavy ? 1 : 0.5);
+    return cost_of_work(cluster, &work);
+}
+
+Cluster cluster_for_microbatches(const Cluster *cluster, int microbatches) {
+    Cluster virtual = *cluster;
+    virtual.ranks *= microbatches;
+    virtual.ranks_per_node *= microbatches;
+    virtual.ranks_per_package *= microbatches;
+    virtual.rates.links[LEVEL_NETWORK].bandwidth *= microbatches;
+    return virtual;
 }
 
 static int64_t most_received(const Layout *from, const Layout *to) {

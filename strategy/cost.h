@@ -17,6 +17,13 @@ typedef struct {
 
 double cost_of_work(const Cluster *cluster, const Work *work);
 
+/* A guess at a node's share of a program, before there is one. */
+double cost_of_node(const Cluster *cluster, LayoutPool *pool, const Node *node, const NodeCuts *cuts,
+                    double footprint);
+
+/* The same cluster in virtual ranks, of which only one micro-batch's share the network at a time. */
+Cluster cluster_for_microbatches(const Cluster *cluster, int microbatches);
+
 typedef struct {
     double busy;    /* Seconds in which the rank itself copies, or waits for its own node. */
     double network; /* Seconds on the network, which computing can hide. */

@@ -1,6 +1,7 @@
 #include "strategy/estimate.h"
 
 #include "core/integer.h"
+#include "parallel/program/tasks.h"
 #include "strategy/cost.h"
 #include "strategy/strategy.h"
 
@@ -23,8 +24,12 @@ static int64_t staging_bytes(const Cluster *cluster) {
            clamp(remote, 0, REMOTE_STAGING);
 }
 
-int64_t estimate_fixed_bytes(const Cluster *cluster, int node_count) {
-    return LIBRARY_BYTES + (int64_t)node_count * BYTES_PER_NODE + staging_bytes(cluster);
+Estimate estimate_of_memory(const Cluster *cluster, const ProgramMemory *memory, int64_t node_count) {
+    Estimate estimate = {.memory = *memory,
+                         .staging = staging_bytes(cluster),
+                         .overhead = LIBRARY_BYTES + node_count * BYTES_PER_NODE};
+    estimate.peak_bytes = program_memory_total(memory) + estimate.staging + estimate.overhead;
+    return estimate;
 }
 
 static MoveCost move_cost(const Sharded *sharded, const Node *node, const Cluster *cluster, Table *known) {
@@ -34,17 +39,18 @@ static MoveCost move_cost(const Sharded *sharded, const Node *node, const Cluste
                            dtype_size(node->results[0]->dtype)};
     void **slot = table_slot(known, key, sizeof key);
     if (!*slot) {
-        const MoveCost cost = cost_of_move_step(cluster, from, to, (int)key[2]);
+        const Cluster virtual = cluster_for_microbatches(cluster, sharded->microbatches);
+        const MoveCost cost = cost_of_move_step(&virtual, from, to, (int)key[2]);
         *slot = arena_copy(known->arena, &cost, sizeof cost);
     }
     return *(const MoveCost *)*slot;
 }
 
-double *estimate_tasks(const Sharded *sharded, const Program *program, const Cluster *cluster, Arena *arena) {
+static void time_tasks(const Program *program, const Cluster *cluster, double *seconds) {
+    const Sharded *sharded = program->sharded;
     Arena scratch = {0};
     Table known = {.arena = &scratch};
     const ProgramMemory memory = program_memory(program);
-    double *seconds = ARENA_ARRAY(arena, double, program_task_count(program));
     double *arrivals = ARENA_ARRAY(&scratch, double, sharded->graph->nodes.count);
     double now = 0;
     double network_free = 0;
@@ -67,20 +73,25 @@ double *estimate_tasks(const Sharded *sharded, const Program *program, const Clu
         now += seconds[task];
     }
     arena_release(&scratch);
+}
+
+double *estimate_tasks(const Program *program, const Cluster *cluster, Arena *arena) {
+    double *seconds = ARENA_ARRAY(arena, double, program_task_count(program));
+    for (int index = 0, done = 0; done < program_task_count(program); index++) {
+        const Program *part = program->parts.count ? program->parts.items[index] : program;
+        time_tasks(part, cluster, seconds + done);
+        done += program_task_count(part);
+    }
     return seconds;
 }
 
-static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank) {
+Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank) {
     Arena scratch = {0};
     const Program *program = program_create(sharded, rank, cluster->threads, &scratch);
-    const double *seconds = estimate_tasks(sharded, program, cluster, &scratch);
-    const int64_t fixed = estimate_fixed_bytes(cluster, sharded->graph->nodes.count);
-    Estimate estimate = {.rank = rank,
-
-                         .memory = program_memory(program),
-                         .staging = staging_bytes(cluster),
-                         .overhead = fixed - staging_bytes(cluster)};
-    estimate.peak_bytes = program_memory_total(&estimate.memory) + fixed;
+    const double *seconds = estimate_tasks(program, cluster, &scratch);
+    const ProgramMemory memory = program_memory(program);
+    Estimate estimate = estimate_of_memory(cluster, &memory, sharded->graph->nodes.count);
+    estimate.rank = rank;
     for (int task = 0; task < program_task_count(program); task++) {
         *(program_task_summary(program, task).is_move ? &estimate.communication_seconds
                                                       : &estimate.compute_seconds) += seconds[task];
@@ -89,24 +100,29 @@ static Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, in
     return estimate;
 }
 
-/* The last rank has the longest block of every cut, so only halos can make another fuller. */
+/* The last rank of a stage has the longest block of every cut, so only halos can make another fuller. Without
+ * micro-batches, stages take turns. */
 Estimate estimate_step(const Sharded *sharded, const Cluster *cluster) {
     bool has_halo = false;
     for (int id = 0; id < sharded->layouts.count; id++) {
         has_halo |= layout_has_halo(sharded->layouts.items[id]);
     }
+    const int stages = sharded->layouts.count ? sharded->ranks / sharded->layouts.items[0]->ranks.count : 1;
     const int affordable =
         (int)clamp(NODES_TO_LOOK_AT / (sharded->graph->nodes.count + 1), 1, MOST_RANKS_LOOKED_AT);
-    const int samples = has_halo ? (int)smaller(affordable, sharded->ranks) : 1;
+    const int samples = stages > 1 ? stages : has_halo ? (int)smaller(affordable, sharded->ranks) : 1;
+    double all_computing = 0;
     Estimate fullest = {0};
     Estimate slowest = {0};
     for (int sample = 0; sample < samples; sample++) {
         const Estimate estimate = estimate_rank(
             sharded, cluster, sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample));
+        all_computing += estimate.compute_seconds;
         fullest = estimate.peak_bytes > fullest.peak_bytes ? estimate : fullest;
         slowest = estimate_seconds(&estimate) > estimate_seconds(&slowest) ? estimate : slowest;
     }
     fullest.compute_seconds = slowest.compute_seconds;
     fullest.communication_seconds = slowest.communication_seconds;
+    fullest.bubble_seconds = stages > 1 ? all_computing - slowest.compute_seconds : 0;
     return fullest;
 }

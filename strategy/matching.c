@@ -119,21 +119,37 @@ const LayoutAnnotation **layouts_match(const Graph *graph, const Parallelism *pa
     return matches;
 }
 
-void recomputed_apply(Strategy *strategy, Arena *arena, Error *error) {
+static int find_group_pattern(const Patterns *patterns, const Group *group) {
+    const int by_name = find_pattern(patterns, group->name);
+    const int by_module = find_pattern(patterns, group->user->origin->module);
+    return by_name >= 0 ? by_name : by_module;
+}
+
+void named_nodes_apply(Strategy *strategy, Arena *arena, Error *error) {
     const Parallelism *parallelism = strategy->parallelism;
-    Patterns patterns = {.all = ARENA_ARRAY(arena, Pattern, parallelism->recomputed.count),
-                         .by_text = {.arena = arena}};
+    Patterns recomputed = {.all = ARENA_ARRAY(arena, Pattern, parallelism->recomputed.count),
+                           .by_text = {.arena = arena}};
+    Patterns placed = {.all = ARENA_ARRAY(arena, Pattern, parallelism->placements.count),
+                       .by_text = {.arena = arena}};
     for (int index = 0; index < parallelism->recomputed.count; index++) {
-        add_pattern(&patterns, index, parallelism->recomputed.items[index], parallelism->recomputed_place);
+        add_pattern(&recomputed, index, parallelism->recomputed.items[index], parallelism->recomputed_place);
+    }
+    for (int index = 0; index < parallelism->placements.count; index++) {
+        add_pattern(&placed, index, parallelism->placements.items[index].pattern,
+                    parallelism->placements.items[index].place);
     }
     for (const Group *group = strategy->groups; group->user; group++) {
-        const int by_name = find_pattern(&patterns, group->name);
-        const bool named = find_pattern(&patterns, group->user->origin->module) >= 0 || by_name >= 0;
-        for (int index = 0; named && index < group->nodes.count; index++) {
-            strategy_choice(strategy, group->nodes.items[index])->repeated = true;
+        const bool again = find_group_pattern(&recomputed, group) >= 0;
+        const int placement = find_group_pattern(&placed, group);
+        for (int index = 0; index < group->nodes.count; index++) {
+            const Node *node = group->nodes.items[index];
+            strategy_choice(strategy, node)->repeated |= again;
+            strategy->placed[node->id] = placement < 0 ? strategy->placed[node->id]
+                                                       : 1 + parallelism->placements.items[placement].chunk;
         }
     }
-    report_unmatched(&patterns, parallelism->recomputed.count, "node or module", error);
+    report_unmatched(&recomputed, parallelism->recomputed.count, "node or module", error);
+    report_unmatched(&placed, parallelism->placements.count, "node or module", error);
 }
 
 void plan_mark_annotated(const Graph *graph, const Parallelism *parallelism) {

@@ -29,6 +29,20 @@ typedef struct {
     MeshAxisNames dims[MAX_RANK];
 } LayoutAnnotation;
 
+/* In a job, 0 leaves a number open. */
+typedef struct {
+    int stages;
+    int interleave; /* How many separate chunks of the model each stage has. */
+    int microbatches;
+} Staging;
+
+/* Nodes or modules, and the chunk in which they are to run. */
+typedef struct {
+    const char *pattern;
+    const char *place;
+    int chunk;
+} StageAnnotation;
+
 /* The layout of a named tensor, as parallel/layout_text.h writes it. */
 typedef struct {
     const char *tensor;
@@ -41,6 +55,7 @@ typedef struct {
     const char *name;
     const char *place;
     bool recomputed;
+    int chunk;
     LIST(SavedLayout) tensors;
 } SavedNode;
 
@@ -50,12 +65,14 @@ typedef struct {
     SavedLayout kept;
     SavedLayout updated; /* Where the optimizer works on it. Its text is NULL if that is where it is kept. */
     bool regathered;     /* For the backward pass, instead of being kept gathered. */
+    int chunk;
 } SavedParameter;
 
 /* A plan in the model's own names, so that it outlasts changes to the primitives. */
 typedef struct {
     const char *place;
     int ranks;
+    Staging staging;
     LIST(SavedNode) nodes;
     LIST(SavedParameter) parameters;
 } SavedPlan;
@@ -66,9 +83,13 @@ enum { ZERO_UNSET = -1 };
 typedef enum { RECOMPUTE_UNSET, RECOMPUTE_NOTHING, RECOMPUTE_SEGMENTS, RECOMPUTE_NAMED } Recomputation;
 
 typedef struct {
+    const char *place;
     Mode mode;
-    int64_t memory; /* A rank's limit in bytes, or 0 for none. */
-    int zero;       /* 0 to 3, or ZERO_UNSET: which of optimizer state, gradients and weights are spread. */
+    Staging staging;
+    LIST(StageAnnotation) placements;
+    bool microbatch_statistics; /* A norm over the batch takes each micro-batch by itself. */
+    int64_t memory;             /* A rank's limit in bytes, or 0 for none. */
+    int zero; /* 0 to 3, or ZERO_UNSET: which of optimizer state, gradients and weights are spread. */
     Recomputation recomputation;
     LIST(const char *) recomputed; /* Patterns of nodes or modules, for RECOMPUTE_NAMED. */
     const char *recomputed_place;

@@ -47,7 +47,8 @@ static SavedLayout save_layout(const Strategy *strategy, const Value *value, con
 const SavedPlan *strategy_save(const Strategy *strategy, Arena *arena) {
     const Graph *graph = strategy->assignment->graph;
     SavedPlan *saved = ARENA_NEW(arena, SavedPlan);
-    saved->ranks = strategy->assignment->ranks;
+    saved->ranks = strategy->assignment->ranks * strategy->staging.stages;
+    saved->staging = strategy->staging;
     for (int index = 0; index < strategy->group_count; index++) {
         const Group *group = &strategy->groups[index];
         const Hints hints = named_tensors(strategy, group, arena);
@@ -57,7 +58,9 @@ const SavedPlan *strategy_save(const Strategy *strategy, Arena *arena) {
                       save_layout(strategy, hints.items[place].value, hints.items[place].layout, arena));
         }
         for (int place = 0; place < group->nodes.count; place++) {
-            node.recomputed |= strategy_choice(strategy, group->nodes.items[place])->repeated;
+            const NodeChoice *choice = strategy_choice(strategy, group->nodes.items[place]);
+            node.recomputed |= choice->repeated;
+            node.chunk = place == 0 || !node_is_free(group->nodes.items[place]) ? choice->chunk : node.chunk;
         }
         if (hints.count) {
             LIST_PUSH(arena, &saved->nodes, node);
@@ -71,7 +74,8 @@ const SavedPlan *strategy_save(const Strategy *strategy, Arena *arena) {
             SavedParameter parameter = {
                 .kept = save_layout(strategy, value, kept, arena),
                 .updated = save_layout(strategy, value, updated == kept ? NULL : updated, arena),
-                .regathered = strategy_choice(strategy, value->node)->repeated};
+                .regathered = strategy_choice(strategy, value->node)->repeated,
+                .chunk = strategy_choice(strategy, value->node)->chunk};
             LIST_PUSH(arena, &saved->parameters, parameter);
         }
     }
@@ -116,6 +120,7 @@ static void restore_node(Strategy *strategy, const Group *group, const SavedNode
     for (int place = 0; place < group->nodes.count; place++) {
         const Node *node = group->nodes.items[place];
         strategy_choice(strategy, node)->repeated = saved->recomputed;
+        strategy->placed[node->id] = 1 + saved->chunk;
         if (hints.count && strategy->reasons[node->id] == REASON_NONE) {
             strategy->reasons[node->id] = REASON_SAVED_PLAN;
         }
@@ -132,6 +137,7 @@ static void restore_parameter(Strategy *strategy, const Value *value, const Save
         saved->updated.layout ? restore_layout(strategy, &saved->updated, value, error) : NULL;
     NodeChoice *choice = strategy_choice(strategy, value->node);
     *choice = (NodeChoice){.cuts = {.ranks = kept->ranks}, .repeated = saved->regathered};
+    strategy->placed[value->node->id] = 1 + saved->chunk;
     strategy->assignment->pinned[value->id] = NULL;
     strategy->reasons[value->node->id] = REASON_NONE;
     strategy_place(strategy, value, kept, REASON_SAVED_PLAN);
@@ -140,9 +146,10 @@ static void restore_parameter(Strategy *strategy, const Value *value, const Save
 
 void strategy_restore(Strategy *strategy, const SavedPlan *saved, Error *error) {
     const Graph *graph = strategy->assignment->graph;
-    if (error && saved->ranks != strategy->assignment->ranks) {
+    const int ranks = strategy->assignment->ranks * strategy->staging.stages;
+    if (error && saved->ranks != ranks) {
         error_add_line(error, "%s: the plan is for %d ranks, but the job has %d", saved->place, saved->ranks,
-                       strategy->assignment->ranks);
+                       ranks);
         return;
     }
     Arena scratch = {0};

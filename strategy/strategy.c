@@ -37,9 +37,11 @@ static void link_optimizer_state(const Strategy *strategy) {
     arena_release(&scratch);
 }
 
-void strategy_clear(Strategy *strategy, const Cluster *cluster) {
+void strategy_clear(Strategy *strategy, const Cluster *cluster, Staging staging) {
     const Graph *graph = strategy->assignment->graph;
-    strategy->assignment->ranks = cluster->ranks;
+    strategy->staging = staging;
+    memset(strategy->placed, 0, graph->nodes.count * sizeof *strategy->placed);
+    strategy->assignment->ranks = cluster->ranks / staging.stages;
     strategy->assignment->node_size = cluster->ranks_per_node;
     assignment_clear(strategy->assignment);
     memset(strategy->reasons, 0, graph->nodes.count * sizeof *strategy->reasons);
@@ -50,7 +52,8 @@ void strategy_clear(Strategy *strategy, const Cluster *cluster) {
 Strategy *strategy_create(const PlanRequest *request) {
     Graph *graph = request->graph;
     Arena *arena = graph->arena;
-    LayoutPool *pool = request->companion ? request->companion->sharded->pool : ARENA_NEW(arena, LayoutPool);
+    LayoutPool *pool =
+        request->companion ? request->companion->strategy->assignment->pool : ARENA_NEW(arena, LayoutPool);
     if (!request->companion) {
         *pool = layout_pool(arena);
     }
@@ -61,6 +64,7 @@ Strategy *strategy_create(const PlanRequest *request) {
                            .parallelism = request->parallelism,
                            .group_count = graph->user_nodes.count + 1,
                            .groups = graph_groups(graph, assignment->step_node_count, arena),
+                           .placed = ARENA_ARRAY(arena, int, graph->nodes.count),
                            .reasons = ARENA_ARRAY(arena, Reason, graph->nodes.count),
                            .updates = ARENA_ARRAY(arena, UpdateChoice, graph->values.count)};
     for (int id = 0; id < assignment->step_node_count; id++) {
@@ -69,8 +73,19 @@ Strategy *strategy_create(const PlanRequest *request) {
             LIST_PUSH(arena, &strategy->leaders, node);
         }
     }
-    link_optimizer_state(strategy);
     return strategy;
+}
+
+Strategy strategy_copy(const Strategy *strategy, Arena *arena) {
+    const Graph *graph = strategy->assignment->graph;
+    Strategy copy = *strategy;
+    Assignment *assignment = copy.assignment = arena_copy(arena, strategy->assignment, sizeof *assignment);
+    assignment->nodes = arena_copy(arena, assignment->nodes, graph->nodes.count * sizeof *assignment->nodes);
+    assignment->pinned =
+        arena_copy(arena, assignment->pinned, graph->values.count * sizeof *assignment->pinned);
+    copy.reasons = arena_copy(arena, copy.reasons, graph->nodes.count * sizeof *copy.reasons);
+    copy.updates = arena_copy(arena, copy.updates, graph->values.count * sizeof *copy.updates);
+    return copy;
 }
 
 bool node_leads(const Node *node) {

@@ -37,7 +37,9 @@ struct Strategy {
     NodeList leaders; /* The forward pass and the variables, in order. Every other node's cuts follow from
                          theirs. */
     int group_count;
-    Group *groups;         /* One for each user's node, then the loss's. */
+    Group *groups; /* One for each user's node, then the loss's. */
+    Staging staging;
+    int *placed;           /* By node id: 1 + the chunk that it must be in, or 0. */
     Reason *reasons;       /* By node id. */
     UpdateChoice *updates; /* By a parameter's value id. Zeroed for one that is updated where it is kept. */
 };
@@ -47,8 +49,11 @@ Group *graph_groups(const Graph *graph, int node_count, Arena *arena);
 
 Strategy *strategy_create(const PlanRequest *request);
 
-/* Back to nothing cut, for this cluster. */
-void strategy_clear(Strategy *strategy, const Cluster *cluster);
+/* Back to nothing cut, for the ranks of one stage. */
+void strategy_clear(Strategy *strategy, const Cluster *cluster, Staging staging);
+
+/* With choices of its own, in the arena. */
+Strategy strategy_copy(const Strategy *strategy, Arena *arena);
 
 static inline NodeChoice *strategy_choice(const Strategy *strategy, const Node *node) {
     return &strategy->assignment->nodes[node->id];

@@ -165,8 +165,8 @@ static bool save_model(Session *session, const Training *training) {
 
 static void start_profile(Session *session, Training *training) {
     const Step *step = &training->steps[0];
-    const double *predicted = estimate_tasks(step->plan->sharded, executor_program(step->runner.executor),
-                                             &step->plan->cluster, session->arena);
+    const double *predicted =
+        estimate_tasks(executor_program(step->runner.executor), &step->plan->cluster, session->arena);
     training->profile = profile_start(step->runner.executor, predicted, session->arena);
 }
 

@@ -1,7 +1,10 @@
 /* The core of every norm. Its results are the normalised tensor, the variance and, if it centres, the mean.
  */
+#include "ops/composites/normalize.h"
+
 #include "ops/build.h"
 #include "ops/composites/inner.h"
+#include "ops/rewrite.h"
 
 enum { NORMALIZED, VARIANCE, MEAN };
 
@@ -69,4 +72,35 @@ Normalized build_normalize(Graph *graph, Value *x, Axes axes, double epsilon, bo
     return (Normalized){.normalized = results[NORMALIZED],
                         .variance = results[VARIANCE],
                         .mean = centre ? results[MEAN] : NULL};
+}
+
+static bool normalize_by_group(Rewrite *rewrite, const Node *node, Value *const *operands, Value **results,
+                               void *context) {
+    if (node->op != &op_normalize || !(inner_axes(node) & 1)) {
+        return false;
+    }
+    Graph *graph = rewrite->target;
+    const int groups = *(const int *)context;
+    const Shape *shape = &operands[0]->shape;
+    Shape grouped = {.rank = shape->rank + 1, .dims = {groups, shape->dims[0] / groups}};
+    for (int axis = 1; axis < shape->rank && axis + 1 < MAX_RANK; axis++) {
+        grouped.dims[axis + 1] = shape->dims[axis];
+    }
+    if (shape->dims[0] % groups != 0 || grouped.rank > MAX_RANK) {
+        graph_refuse(graph,
+                     "statistics by micro-batch need equal micro-batches, and %s does not divide into %d",
+                     shape_text(shape).text, groups);
+        return false;
+    }
+    const Normalized parts =
+        build_normalize(graph, build_reshape(graph, operands[0], grouped), inner_axes(node) << 1,
+                        *(const double *)node->attributes, centres(node));
+    results[NORMALIZED] = build_reshape(graph, parts.normalized, *shape);
+    results[VARIANCE] = build_mean(graph, parts.variance, 1, false);
+    results[MEAN] = parts.mean ? build_mean(graph, parts.mean, 1, false) : NULL;
+    return true;
+}
+
+Graph *graph_normalize_by_group(const Graph *graph, int groups) {
+    return graph_rewrite(graph, normalize_by_group, &groups).target;
 }

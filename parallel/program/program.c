@@ -74,7 +74,8 @@ ProgramMemory program_memory(const Program *program) {
     for (int index = 0; index < graph->variables.count; index++) {
         const Value *value = graph->variables.items[index];
         const Layout *layout = sharded_layout(program->sharded, value);
-        if (value->variable->role != ROLE_INPUT && layout_includes(layout, program->rank)) {
+        if (value->variable->role != ROLE_INPUT && value->variable->role != ROLE_CARRIED &&
+            layout_includes(layout, program->rank)) {
             Shape block = layout_block_shape(layout, program->rank);
             *(value->variable->role == ROLE_OPTIMIZER ? &memory.optimizer : &memory.parameters) +=
                 shape_count(&block) * dtype_size(value->dtype);
@@ -98,7 +99,7 @@ int program_task_count(const Program *program) {
 static const char *task_name(const Task *task) {
     for (int place = task->read_count; place < task->place_count; place++) {
         const Buffer *variable = task->places[place].buffer->replaces;
-        if (variable && variable->value->variable->role != ROLE_OPTIMIZER) {
+        if (variable && variable->value->variable->role < ROLE_OPTIMIZER) {
             return variable->value->variable->name;
         }
     }

@@ -94,7 +94,8 @@ struct Program {
     LIST(Buffer *) buffers;
     TaskList setup; /* Run once. None is a move or in a band. */
     TaskList tasks;
-    Place *outputs; /* In the graph's order. */
+    LIST(const Program *) parts; /* If it only lists the tasks of a pipelined step: whose they are. */
+    Place *outputs;              /* In the graph's order. */
     int move_count;
     /* The workspace has the activations, and then either one task's scratch or a band's lanes. A lane has its
      * buffers, and then the scratch. */

@@ -160,9 +160,23 @@ static void add_receives(Exchange *exchange, const ExchangeSpec *spec, const Rou
     }
 }
 
+static int own_rank(const ExchangeSpec *spec, const Transport *transport) {
+    return spec->microbatches > 1 ? transport->rank * spec->microbatches + spec->microbatch : transport->rank;
+}
+
+static Route real_route(const ExchangeSpec *spec, const Transport *transport, Arena *arena) {
+    const Route route = route_find(arena, spec->from, spec->to, own_rank(spec, transport));
+    for (int index = 0; spec->microbatches > 1 && index < route.sends.count + route.receives.count; index++) {
+        (index < route.sends.count ? &route.sends.items[index]
+                                   : &route.receives.items[index - route.sends.count])
+            ->peer /= spec->microbatches;
+    }
+    return route;
+}
+
 static Exchange *exchange_create(Transport *transport, const ExchangeSpec *spec, const int *order,
                                  Arena *arena) {
-    const Route route = route_find(arena, spec->from, spec->to, transport->rank);
+    const Route route = real_route(spec, transport, arena);
     Exchange *exchange = ARENA_NEW(arena, Exchange);
     *exchange = (Exchange){.transport = transport,
                            .streams = ARENA_ARRAY(arena, Stream, route.sends.count + route.receives.count)};
@@ -198,7 +212,7 @@ static int64_t vote_for_order(const ExchangeSpec *spec, int rank) {
 Exchange **exchanges_create(Transport *transport, const ExchangeSpec *specs, int count, Arena *arena) {
     int64_t *votes = ARENA_ARRAY(arena, int64_t, count);
     for (int index = 0; index < count; index++) {
-        votes[index] = vote_for_order(&specs[index], transport->rank);
+        votes[index] = vote_for_order(&specs[index], own_rank(&specs[index], transport));
     }
     transport_maximum(transport, votes, count);
     Exchange **exchanges = ARENA_ARRAY(arena, Exchange *, count);

@@ -53,10 +53,6 @@ MoveCost appraise_move(Appraiser *appraiser, const Layout *from, const Layout *t
     return cost;
 }
 
-static int64_t block_bytes(const Layout *layout, const Value *value) {
-    return layout_largest_block(layout) * dtype_size(value->dtype);
-}
-
 /* Not a composite that is spelled out, nor part of the spelling of one that is not. */
 static bool runs(const Assignment *assignment, const Node *node) {
     bool running = !node_cuts_decompose(&assignment->nodes[node->id].cuts, node);
@@ -77,34 +73,6 @@ static const Layout *made_layout(const Assignment *assignment, const Value *valu
     return node_cuts_result(assignment->pool, &choice->cuts, value->node, value_index(value));
 }
 
-/* A light node is fused with its neighbours, so it goes to memory only for what comes from far away. */
-static double kernel_seconds(const Appraiser *appraiser, const Node *node) {
-    const Assignment *assignment = appraiser->units->strategy->assignment;
-    const NodeCuts *cuts = &assignment->nodes[node->id].cuts;
-    Work work = {.flops = node->rule->flops, .footprint = appraiser->footprint, .heavy = node_is_heavy(node)};
-    for (int factor = 0; factor < node->rule->factor_count; factor++) {
-        const Factor *about = &node->rule->factors[factor];
-        const bool looked_up = about->indexed && !node->rule->window_count;
-        work.flops *=
-            looked_up ? 1
-                      : (double)(cuts->factors[factor] ? cut_longest(cuts->factors[factor]) : about->extent);
-    }
-    const double touched = fmax(work.flops, 1) * dtype_size(node->results[0]->dtype) *
-                           (work.heavy || !node->rule->flops ? INFINITY : 1);
-    for (int index = 0; index < node->rule->operand_count; index++) {
-        const Value *operand = node->operands[index];
-        if (work.heavy || value_lasts(operand) || operand->node->phase != node->phase || !node->rule->flops) {
-            work.bytes +=
-                fmin((double)block_bytes(node_cuts_operand(assignment->pool, cuts, node, index), operand),
-                     touched);
-        }
-    }
-    const double written =
-        (double)block_bytes(node_cuts_result(assignment->pool, cuts, node, 0), node->results[0]);
-    work.bytes += node->op->in_place ? fmin(written, touched) : written * (work.heavy ? 1 : 0.5);
-    return cost_of_work(appraiser->cluster, &work);
-}
-
 typedef struct {
     double heavy;   /* Seconds of heavy kernels. */
     double network; /* Seconds in which parameters and their gradients cross the network. */
@@ -118,7 +86,7 @@ static void appraise_results(Appraiser *appraiser, const Unit *unit, Appraisal *
         const Value *value = unit->results.items[slot];
         const Node *node = value->node;
         appraisal->made[slot] = made_layout(assignment, value);
-        const int64_t bytes = block_bytes(appraisal->made[slot], value);
+        const int64_t bytes = layout_largest_bytes(appraisal->made[slot], value);
         if (value_lasts(value)) {
             appraisal->bytes[HELD_ALWAYS] += bytes;
         } else if (node->id < assignment->step_node_count && node->phase == PHASE_FORWARD &&
@@ -131,12 +99,15 @@ static void appraise_results(Appraiser *appraiser, const Unit *unit, Appraisal *
         }
         const Layout *raw = node_cuts_result(assignment->pool, &assignment->nodes[node->id].cuts, node, 0);
         const MoveCost pinning = appraise_move(appraiser, raw, appraisal->made[slot], value->dtype);
-        const double seconds =
-            node->op->view ? 0 : kernel_seconds(appraiser, node) + pinning.busy + pinning.network;
+        const double seconds = node->op->view
+                                   ? 0
+                                   : cost_of_node(appraiser->cluster, assignment->pool, node,
+                                                  &assignment->nodes[node->id].cuts, appraiser->footprint) +
+                                         pinning.busy + pinning.network;
         appraisal->seconds += seconds;
         appraisal->forward_seconds += node->phase == PHASE_FORWARD ? seconds : 0;
         overlap->heavy += node_is_heavy(node) ? seconds : 0;
-        largest = node->phase == PHASE_UPDATE ? largest : larger(largest, block_bytes(raw, value));
+        largest = node->phase == PHASE_UPDATE ? largest : larger(largest, layout_largest_bytes(raw, value));
     }
     appraisal->bytes[HELD_BRIEFLY] += largest;
 }
@@ -160,8 +131,9 @@ static bool shares_move(const Unit *unit, const Appraisal *appraisal, int index)
 static void appraise_kept(const Units *units, const Unit *unit, const Read *read, const Layout *wanted,
                           Appraisal *appraisal) {
     const Node *maker = read->root->node;
-    const int64_t bytes = block_bytes(wanted, read->root);
-    const bool moved = read->source != unit || bytes > block_bytes(appraisal->made[read->slot], read->root);
+    const int64_t bytes = layout_largest_bytes(wanted, read->root);
+    const bool moved =
+        read->source != unit || bytes > layout_largest_bytes(appraisal->made[read->slot], read->root);
     if (!read->saved) {
         return;
     }
@@ -192,7 +164,7 @@ static void appraise_reads(Appraiser *appraiser, const Unit *unit, Appraisal *ap
         }
         appraisal->wanted[index] = wanted;
         if (units->holds_gradients && is_parameters_gradient(read) && read->family == index) {
-            appraisal->bytes[HELD_GRADIENT] += block_bytes(wanted, read->root);
+            appraisal->bytes[HELD_GRADIENT] += layout_largest_bytes(wanted, read->root);
         }
         if (read->source == unit && !shares_move(unit, appraisal, index)) {
             const MoveCost cost =

@@ -48,6 +48,15 @@ static Habit habit_of(const Units *units, const Unit *unit, bool frugal) {
                : KEEPS;
 }
 
+/* A stage has its share of the parameters. It has that share of the activations too, but of as many
+ * micro-batches as there are stages. */
+static int sharers(const Staging *staging, Held held) {
+    const bool of_parameters = held == HELD_ALWAYS || held == HELD_GRADIENT;
+    return of_parameters || (held != HELD_BRIEFLY && staging->stages > staging->microbatches)
+               ? staging->stages
+               : staging->microbatches;
+}
+
 static Menu menu_create(Builder *builder, const Unit *unit, const Mesh *mesh, bool frugal) {
     const Units *units = builder->units;
     const Candidates candidates = candidates_for(units, unit, mesh, frugal, builder->arena);
@@ -69,7 +78,8 @@ static Menu menu_create(Builder *builder, const Unit *unit, const Mesh *mesh, bo
             nanoseconds(builder, appraisal->seconds +
                                      (again && !unit->moment.checkpoint ? appraisal->forward_seconds : 0));
         for (int held = 0; held < HELD_COUNT; held++) {
-            menu.bytes[held == HELD_SAVED && again ? HELD_COUNT : held][choice] = appraisal->bytes[held];
+            menu.bytes[held == HELD_SAVED && again ? HELD_COUNT : held][choice] =
+                appraisal->bytes[held] / sharers(&units->strategy->staging, (Held)held);
         }
     }
     return menu;

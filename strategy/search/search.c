@@ -3,7 +3,6 @@
 #include "core/integer.h"
 #include "strategy/search/problem.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -101,27 +100,24 @@ static Round solve_within(Search *search, int64_t budget) {
     return round;
 }
 
-/* Has the round's best compete, and notes its gap if it wins. */
-static Estimate enter(Search *search, const Round *round, SearchResult *result) {
+/* Has the round's best compete. One that cannot be staged has an endless peak. */
+static Estimate enter(Search *search, const Round *round) {
+    const double gap =
+        round->best.cost > round->bound ? 1 - (double)round->bound / (double)round->best.cost : 0;
+    Estimate estimate;
     problem_apply(&round->problem, round->best.choices);
-    const Estimate estimate = contest_enter(search->contest);
-    if (contest_fits(search->contest, &estimate)) {
-        const double gap =
-            round->best.cost > round->bound ? 1 - (double)round->bound / (double)round->best.cost : 0;
-        result->gap = estimate_seconds(&estimate) <= estimate_seconds(&search->contest->estimate)
-                          ? gap
-                          : fmin(result->gap, gap);
-    }
-    return estimate;
+    const bool entered = contest_enter(search->contest, round->best.outcome == SOLVER_SOLVED ? gap : 1,
+                                       &estimate, search->error);
+    return entered ? estimate : (Estimate){.peak_bytes = INT64_MAX};
 }
 
 /* The model leaves out fusion and much that lives briefly, so each round corrects it by the last plan's real
  * peak. */
-static void search_within_limit(Search *search, int64_t unmodelled, SearchResult *result) {
+static void search_within_limit(Search *search, int64_t unmodelled, int64_t *least_bytes) {
     const int64_t limit = search->contest->limit;
     int64_t fitting = 0;         /* The largest budget that has given a plan that fits. */
     int64_t failing = INT64_MAX; /* The smallest model peak of one that does not. */
-    for (int number = 0; number < MOST_ROUNDS; number++) {
+    for (int number = 0; number < MOST_ROUNDS && !error_is_set(search->error); number++) {
         const int64_t margin = (int64_t)((double)limit * CLOSE_ENOUGH / 3 * number);
         const int64_t budget = smaller(limit - unmodelled, failing - 1) - (fitting ? 0 : margin);
         if (fitting && (double)(budget - fitting) < (double)limit * CLOSE_ENOUGH) {
@@ -131,7 +127,7 @@ static void search_within_limit(Search *search, int64_t unmodelled, SearchResult
         if (!round.best.choices) {
             return;
         }
-        const Estimate estimate = enter(search, &round, result);
+        const Estimate estimate = enter(search, &round);
         const bool fits = contest_fits(search->contest, &estimate);
         if (!fits && round.best.outcome == SOLVER_OVER_LIMIT) {
             break;
@@ -143,34 +139,37 @@ static void search_within_limit(Search *search, int64_t unmodelled, SearchResult
     if (!contest_is_won(
             search->contest)) { /* The same for every limit, so that what an error promises holds. */
         const Round round = solve_within(search, 0);
-        result->least_bytes = round.best.choices ? enter(search, &round, result).peak_bytes : INT64_MAX;
+        *least_bytes =
+            round.best.choices ? smaller(*least_bytes, enter(search, &round).peak_bytes) : *least_bytes;
     }
 }
 
-bool search_strategy(Contest *contest, SearchResult *result, Error *error) {
+bool search_strategy(Contest *contest, int64_t *least_bytes, Error *error) {
     Arena arena = {0};
     const Units units = units_find(contest->strategy, &arena);
-    const Meshes meshes = meshes_for(&units, &contest->cluster, &arena);
+    Cluster stage = contest->cluster;
+    stage.ranks = contest->strategy->assignment->ranks;
+    const Meshes meshes = meshes_for(&units, &stage, &arena);
     Search search = {.contest = contest,
                      .arena = &arena,
                      .error = error,
-                     .appraiser = appraiser_create(&units, &contest->cluster, &arena),
+                     .appraiser = appraiser_create(&units, &stage, &arena),
                      .arm_count = meshes.count,
                      .arms = ARENA_ARRAY(&arena, Arm, meshes.count)};
     for (int index = 0; index < meshes.count; index++) {
         search.arms[index].mesh = meshes.items[index];
     }
-    *result = (SearchResult){.gap = 1, .least_bytes = INT64_MAX};
     const Round round = solve_without_limit(&search);
-    int64_t unmodelled = estimate_fixed_bytes(&contest->cluster, units.units.count * NODES_PER_UNIT);
+    int64_t unmodelled =
+        estimate_of_memory(&stage, &(ProgramMemory){0}, units.units.count * NODES_PER_UNIT).peak_bytes;
     bool settled = error_is_set(error);
     if (!settled && (!contest->limit || (double)round.best.peak < HOPELESS * (double)contest->limit)) {
-        const Estimate estimate = enter(&search, &round, result);
-        settled = contest_fits(contest, &estimate);
+        const Estimate estimate = enter(&search, &round);
+        settled = contest_fits(contest, &estimate) || error_is_set(error);
         unmodelled = estimate.peak_bytes - round.best.peak;
     }
     if (!settled) {
-        search_within_limit(&search, unmodelled, result);
+        search_within_limit(&search, unmodelled, least_bytes);
     }
     arena_release(&arena);
     return !error_is_set(error);

@@ -27,8 +27,11 @@ Sharded *one_rank_sharded(Graph *whole) {
     REQUIRE(!graph_failed(whole));
     Graph *graph = graph_rewrite(whole, spell_out, NULL).target;
     Sharded *sharded = ARENA_NEW(test_arena, Sharded);
-    *sharded =
-        (Sharded){.graph = graph, .ranks = 1, .node_size = 1, .pool = ARENA_NEW(test_arena, LayoutPool)};
+    *sharded = (Sharded){.graph = graph,
+                         .ranks = 1,
+                         .node_size = 1,
+                         .microbatches = 1,
+                         .pool = ARENA_NEW(test_arena, LayoutPool)};
     *sharded->pool = layout_pool(test_arena);
     for (int id = 0; id < graph->values.count; id++) {
         const Layout *layout =

@@ -62,7 +62,8 @@ static Shape random_factoring(Dice *dice, int64_t count) {
 
 /* The elements that a rank receives when a value is brought from one layout to the other. */
 static int64_t conveyed(LayoutPool *pool, const Layout *from, const Layout *to, int ranks, int rank) {
-    Sharded sharded = {.graph = test_graph(), .ranks = ranks, .node_size = ranks, .pool = pool};
+    Sharded sharded = {
+        .graph = test_graph(), .ranks = ranks, .node_size = ranks, .microbatches = 1, .pool = pool};
     Value *value = build_variable(sharded.graph, &(Variable){.name = "x"}, DTYPE_F32, layout_shape(from));
     LIST_PUSH(test_arena, &sharded.layouts, from);
     CHECK(sharded_layout(&sharded, sharded_convey(&sharded, value, to, "x", NULL)) == to);

@@ -1,0 +1,17 @@
+/* Running a step with micro-batches. It is one executor to its caller, made of one for each segment and
+ * micro-batch. */
+#ifndef WEFT_RUNTIME_PIPELINED_H
+#define WEFT_RUNTIME_PIPELINED_H
+
+#include "parallel/pipeline/pipeline.h"
+#include "runtime/executor.h"
+
+/* One rank's programs, to make the workspace for. Their number is pipelined_program_count. */
+const Program **pipelined_programs(const Pipeline *pipeline, int rank, int threads, Arena *arena);
+int pipelined_program_count(const Pipeline *pipeline);
+
+/* As executor_create, whose `program` it does not need. The store has had the pipeline's `lasting` added. */
+Executor *pipelined_create(const Pipeline *pipeline, const Program *const *programs, const ExecutorSpec *spec,
+                           Arena *arena, Error *error);
+
+#endif

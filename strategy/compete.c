@@ -1,0 +1,178 @@
+#include "strategy/compete.h"
+
+#include "core/integer.h"
+#include "strategy/annotations.h"
+#include "strategy/propagate.h"
+#include "strategy/saved.h"
+#include "strategy/search/search.h"
+#include "strategy/segments.h"
+
+enum {
+    MICROBATCHES_PER_CHUNK = 4, /* The bubble is then under a tenth of the step. */
+    MOST_SAVING_MICROBATCHES = 16,
+    STAGING_NODES = 150000, /* Further stagings are tried until this many nodes have been planned. */
+    PASSES = 3, /* A micro-batch's work, in forward passes, of which the bubble is one for each stage. */
+};
+
+/* Starts the contest's strategy over, with only what the job says. */
+static bool annotate(const Contest *contest, Staging staging, Error *error) {
+    Strategy *strategy = contest->strategy;
+    const Parallelism *parallelism = strategy->parallelism;
+    Arena scratch = {0};
+    strategy_clear(strategy, &contest->cluster, staging);
+    shards_match(strategy->groups, strategy->group_count, parallelism, &scratch, error);
+    for (int index = 0; index < strategy->group_count; index++) {
+        if (strategy->groups[index].shard) {
+            shard_apply(strategy, &strategy->groups[index], error);
+        }
+    }
+    layouts_apply(strategy, layouts_match(strategy->assignment->graph, parallelism, &scratch, error), error);
+    if (parallelism->saved) {
+        strategy_restore(strategy, parallelism->saved, error);
+    }
+    named_nodes_apply(strategy, &scratch, error);
+    if (parallelism->recomputation == RECOMPUTE_SEGMENTS) {
+        segments_repeat_all(strategy);
+    }
+    arena_release(&scratch);
+    return !error_is_set(error);
+}
+
+void strategy_complete(Strategy *strategy, bool plain, ZeroLevel usual_level) {
+    if (!plain) {
+        propagate_cuts(strategy);
+    }
+    propagate_batch(strategy, plain);
+    propagate_to_sources(strategy, !plain);
+    zero_spread_all(strategy, strategy->parallelism->zero == ZERO_UNSET
+                                  ? usual_level
+                                  : (ZeroLevel)strategy->parallelism->zero);
+}
+
+/* `frugal` spreads the weights and recomputes, where the job does not say otherwise. */
+static bool enter_unsearched(Contest *contest, Staging staging, bool plain, bool frugal, Outcome *outcome,
+                             Error *error) {
+    Estimate estimate;
+    if (!annotate(contest, staging, error)) {
+        return false;
+    }
+    if (frugal && contest->strategy->parallelism->recomputation == RECOMPUTE_UNSET) {
+        segments_repeat_all(contest->strategy);
+    }
+    strategy_complete(contest->strategy, plain, frugal ? ZERO_WEIGHTS : ZERO_NOTHING);
+    if (!contest_enter(contest, 1, &estimate, error)) {
+        return false;
+    }
+    outcome->data_parallel = frugal ? outcome->data_parallel : estimate;
+    outcome->least_bytes = smaller(outcome->least_bytes, estimate.peak_bytes);
+    return true;
+}
+
+static bool enter_searched(Contest *contest, Staging staging, Outcome *outcome, Error *error) {
+    return annotate(contest, staging, error) && search_strategy(contest, &outcome->least_bytes, error);
+}
+
+static bool enter_staging(Contest *contest, Staging staging, Outcome *outcome, Error *error) {
+    const bool plain = outcome->searched || contest->strategy->parallelism->mode == MODE_DATA_PARALLEL;
+    return (!outcome->searched || enter_searched(contest, staging, outcome, error)) &&
+           enter_unsearched(contest, staging, plain, false, outcome, error) &&
+           (!outcome->searched || contest_is_won(contest) ||
+            enter_unsearched(contest, staging, true, true, outcome, error));
+}
+
+/* 0 for a step that trains nothing, which has no use for micro-batches. */
+static int64_t trained_batch(const Graph *graph) {
+    for (int index = 0; graph->updates.count && index < graph->variables.count; index++) {
+        if (graph->variables.items[index]->variable->batched) {
+            return graph->variables.items[index]->shape.dims[0];
+        }
+    }
+    return 0;
+}
+
+/* As many as fill the pipeline, while each still has a sample for every rank of a stage. */
+static Staging staging_of(const Contest *contest, int stages) {
+    const Staging *asked = &contest->strategy->parallelism->staging;
+    const int64_t batch = trained_batch(contest->strategy->assignment->graph);
+    Staging staging = {.stages = stages,
+                       .interleave = stages > 1 && asked->interleave ? asked->interleave : 1};
+    const int64_t filling = smaller(MICROBATCHES_PER_CHUNK * stages * staging.interleave,
+                                    batch * stages / contest->cluster.ranks);
+    staging.microbatches = (int)(!batch                ? 1
+                                 : asked->microbatches ? asked->microbatches
+                                 : stages > 1          ? larger(filling, 1)
+                                                       : 1);
+    return staging;
+}
+
+static bool may_gain(const Contest *contest, Staging staging) {
+    const Estimate *best = &contest->winner.estimate;
+    const double bubble = (staging.stages - 1.0) / (PASSES * staging.microbatches);
+    const bool spans_nodes = contest->cluster.ranks / staging.stages >= contest->cluster.ranks_per_node;
+    return staging.microbatches >= staging.stages &&
+           (!contest_is_won(contest) ||
+            (spans_nodes && best->communication_seconds > bubble * best->compute_seconds));
+}
+
+/* One that cannot be, as where samples mix, is no fault of the job's. */
+static void try_staging(Contest *contest, Staging staging, Outcome *outcome, int *tries) {
+    Error ignored = {0};
+    if ((int64_t)contest->cluster.ranks * staging.microbatches <= MAX_VIRTUAL_RANKS && (*tries)-- > 0) {
+        enter_searched(contest, staging, outcome, &ignored);
+        *tries = error_is_set(&ignored) ? 0 : *tries;
+    }
+}
+
+static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome) {
+    const Parallelism *parallelism = contest->strategy->parallelism;
+    const Graph *graph = contest->strategy->assignment->graph;
+    const bool is_open =
+        !parallelism->staging.stages && !parallelism->shards.count && !parallelism->layouts.count;
+    int tries = (int)larger(STAGING_NODES / (graph->nodes.count + 1), 1);
+    for (int stages = 2; is_open && stages <= contest->cluster.ranks; stages++) {
+        const bool doubles = (stages & (stages - 1)) == 0 ||
+                             stages * contest->cluster.ranks_per_node == contest->cluster.ranks;
+        if (doubles && contest->cluster.ranks % stages == 0 &&
+            may_gain(contest, staging_of(contest, stages))) {
+            try_staging(contest, staging_of(contest, stages), outcome, &tries);
+        }
+    }
+    tries = (int)larger(tries, 1);
+    while (!contest_is_won(contest) && !parallelism->staging.microbatches &&
+           2 * first.microbatches <= smaller(trained_batch(graph), MOST_SAVING_MICROBATCHES)) {
+        first.microbatches *= 2;
+        try_staging(contest, first, outcome, &tries);
+    }
+}
+
+static bool check_staging(const Contest *contest, Staging staging, Error *error) {
+    const char *place = contest->strategy->parallelism->place;
+    const int ranks = contest->cluster.ranks;
+    if (ranks % staging.stages != 0) {
+        return REFUSE(error, "%s: %d stages need a multiple of %d ranks, not %d", place, staging.stages,
+                      staging.stages, ranks);
+    }
+    return (int64_t)ranks * staging.microbatches <= MAX_VIRTUAL_RANKS ||
+           REFUSE(error, "%s: the ranks times the micro-batches must be at most %d", place,
+                  MAX_VIRTUAL_RANKS);
+}
+
+bool compete(Contest *contest, Outcome *outcome, Error *error) {
+    const Parallelism *parallelism = contest->strategy->parallelism;
+    Staging staging = staging_of(contest, (int)larger(parallelism->staging.stages, 1));
+    *outcome = (Outcome){.searched = parallelism->mode == MODE_AUTO_PARALLEL && !parallelism->saved,
+                         .least_bytes = INT64_MAX};
+    if (!check_staging(contest, staging, error)) {
+        return false;
+    }
+    if (!enter_staging(contest, staging, outcome, error) && staging.microbatches > 1 &&
+        !parallelism->staging.microbatches) {
+        error_clear(error); /* The micro-batches were Weft's own idea. */
+        staging.microbatches = 1;
+        enter_staging(contest, staging, outcome, error);
+    }
+    if (!error_is_set(error) && outcome->searched) {
+        try_other_stagings(contest, staging, outcome);
+    }
+    return !error_is_set(error);
+}
