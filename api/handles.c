@@ -73,6 +73,10 @@ int weft_world_size(const WeftWorld *world) {
     return transport_size(world->transport);
 }
 
+void weft_world_request_stop(WeftWorld *world) {
+    world->stop_request = true;
+}
+
 bool weft_world_speaks(const WeftWorld *world) {
     return transport_speaks(world->transport);
 }

@@ -6,8 +6,11 @@
 #include "runtime/transport.h"
 #include "weft/weft.h"
 
+#include <stdatomic.h>
+
 struct WeftWorld {
     Transport *transport;
+    atomic_bool stop_request;
 };
 
 struct WeftJob {

@@ -6,6 +6,8 @@
 
 static const double MAX_EPOCHS = 1e9;
 
+enum { DEFAULT_CHECKPOINT_SECONDS = 300, DEFAULT_CHECKPOINT_KEEP = 3 };
+
 bool job_read_globs(Arena *arena, const Entry *entry, Globs *globs, Error *error) {
     if (!entry) {
         return true;
@@ -99,10 +101,14 @@ static bool read_length(const Entry *section, JobTraining *training, Error *erro
 
 static bool read_training(Arena *arena, const Entry *section, Job *job, Error *error) {
     JobTraining *training = &job->training;
-    *training = (JobTraining){.epochs = 1, .shuffle = true, .output = default_output(arena, job->path)};
+    *training = (JobTraining){.epochs = 1,
+                              .shuffle = true,
+                              .checkpoint_seconds = DEFAULT_CHECKPOINT_SECONDS,
+                              .checkpoint_keep = DEFAULT_CHECKPOINT_KEEP,
+                              .output = default_output(arena, job->path)};
     return entry_check_keys(section,
                             NAMES("batch", "steps", "epochs", "seed", "shuffle", "eval_every",
-                                  "checkpoint_every", "output"),
+                                  "checkpoint_every", "checkpoint_seconds", "checkpoint_keep", "output"),
                             error) &&
            entry_integer(entry_find(section, "batch"), 1, INT32_MAX, &training->batch, error) &&
            read_length(section, training, error) &&
@@ -110,6 +116,10 @@ static bool read_training(Arena *arena, const Entry *section, Job *job, Error *e
            entry_boolean(entry_find(section, "shuffle"), &training->shuffle, error) &&
            entry_integer(entry_find(section, "eval_every"), 0, MAX_STEPS, &training->eval_every, error) &&
            entry_integer(entry_find(section, "checkpoint_every"), 0, MAX_STEPS, &training->checkpoint_every,
+                         error) &&
+           entry_real_between(entry_find(section, "checkpoint_seconds"), 0, MAX_SECONDS,
+                              &training->checkpoint_seconds, error) &&
+           entry_integer(entry_find(section, "checkpoint_keep"), 0, MAX_STEPS, &training->checkpoint_keep,
                          error) &&
            read_path(arena, job, entry_find(section, "output"), &training->output, error);
 }

@@ -28,6 +28,8 @@ typedef struct {
     bool shuffle;
     int64_t eval_every;       /* 0 for only at the end. */
     int64_t checkpoint_every; /* 0 where the job does not say. */
+    double checkpoint_seconds;
+    int64_t checkpoint_keep; /* 0 for writing none. */
     const char *output;
 } JobTraining;
 

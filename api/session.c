@@ -1,5 +1,7 @@
 #include "api/session.h"
 
+#include "api/consistency.h"
+
 #include <string.h>
 
 static bool open_files(Session *session, const WeftJob *source) {
@@ -26,7 +28,7 @@ WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, 
     Arena arena = {0};
     Session session = {.arena = &arena, .error = call_begin(), .transport = world ? world->transport : NULL};
     bool opened = open_files(&session, job);
-    if (session_agree(&session) && opened && world) {
+    if (world && ranks_share_job(&session) && opened) {
         transport_set_timeout(session.transport, session.job->timeout);
         placement_apply(&arena, session.transport, session.job->threads, &session.placement, session.error);
         Parallelism *parallelism = &session.job->parallelism;

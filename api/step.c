@@ -1,6 +1,7 @@
 /* Plans steps, and makes them ready to run. */
 #include "api/step.h"
 
+#include "api/consistency.h"
 #include "ops/build.h"
 #include "runtime/pipelined.h"
 
@@ -73,7 +74,7 @@ static void give_inputs(Session *session, const Step *step) {
 }
 
 Store *steps_start(Session *session, Step *steps, int count) {
-    if (!session_agree(session)) {
+    if (!ranks_share_plans(session, steps, count)) {
         return NULL;
     }
     Arena *arena = session->arena;

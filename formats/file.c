@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* Touching a page maps its neighbours too, this far. It is also a multiple of every page size. */
 enum { FAULT_AROUND = 64 << 10 };
@@ -171,6 +172,32 @@ bool file_sync(const File *file, Error *error) {
         return FAIL(error, "%s: cannot be written: %s", file->path, strerror(errno));
     }
     return true;
+}
+
+bool file_create_outline(const char *path, FileOutline outline, Error *error) {
+    Arena scratch = {0};
+    const File *file = file_open(&scratch, path, FILE_CREATE, error);
+    bool created = file && file_write_at(file, 0, outline.header, outline.header_size, error);
+    if (created && ftruncate(file->descriptor, outline.size) != 0) {
+        created = FAIL(error, "%s: cannot be written: %s", path, strerror(errno));
+    }
+    arena_release(&scratch);
+    return created;
+}
+
+uint64_t file_hash(const char *path, Error *error) {
+    enum { HASHED_AT_ONCE = 8 << 20 };
+    Arena scratch = {0};
+    MappedFile file = {0};
+    uint64_t hash = 0;
+    bool mapped = file_map(&scratch, path, &file, error);
+    for (int64_t start = 0; mapped && start < file.size; start += HASHED_AT_ONCE) {
+        int64_t size = smaller(file.size - start, HASHED_AT_ONCE);
+        hash = XXH3_64bits_withSeed(file.data + start, (size_t)size, hash);
+        file_drop(file.data + start, size);
+    }
+    arena_release(&scratch);
+    return hash;
 }
 
 const char *file_draft_path(Arena *arena, const char *path) {

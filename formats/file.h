@@ -41,6 +41,19 @@ bool file_write_at(const File *file, int64_t offset, const void *bytes, int64_t 
 /* Returns once what was written is on the disk. */
 bool file_sync(const File *file, Error *error);
 
+/* How a file starts, and its whole size. What lies between is written later. */
+typedef struct {
+    const char *header;
+    int64_t header_size;
+    int64_t size;
+} FileOutline;
+
+/* Creates or empties the file, and gives it its header and size. It is not synced. */
+bool file_create_outline(const char *path, FileOutline outline, Error *error);
+
+/* Of the contents, without making them resident. Runs record it, so it must never change. */
+uint64_t file_hash(const char *path, Error *error);
+
 /* Where a new version of `path` is written before file_commit: beside it, and the same on every rank. */
 const char *file_draft_path(Arena *arena, const char *path);
 

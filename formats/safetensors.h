@@ -58,6 +58,7 @@ bool safetensors_lay_out(Safetensors *contents, Error *error);
 
 /* Writes the header and gives the file its full size. What no block covers reads as zeros. */
 bool safetensors_create(const Safetensors *contents, const char *path, Error *error);
+FileOutline safetensors_outline(const Safetensors *contents);
 
 /* Writes a block with any strides and type to its place in the entry. A NULL region is the whole tensor. */
 bool safetensors_write(const File *file, const SafetensorsEntry *entry, const Region *region,

@@ -3,7 +3,6 @@
 #include "core/integer.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 #include <unistd.h>
@@ -93,16 +92,13 @@ bool safetensors_lay_out(Safetensors *contents, Error *error) {
     return laid_out;
 }
 
+FileOutline safetensors_outline(const Safetensors *contents) {
+    return (FileOutline){
+        .header = contents->header, .header_size = contents->header_size, .size = contents->size};
+}
+
 bool safetensors_create(const Safetensors *contents, const char *path, Error *error) {
-    Arena scratch = {0};
-    const File *file = file_open(&scratch, path, FILE_CREATE, error);
-    bool created = file && file_write_at(file, 0, contents->header, contents->header_size, error);
-    if (created && ftruncate(file->descriptor, contents->size) != 0) {
-        created = FAIL(error, "%s: cannot be written: %s", path, strerror(errno));
-    }
-    created = created && file_sync(file, error);
-    arena_release(&scratch);
-    return created;
+    return file_create_outline(path, safetensors_outline(contents), error);
 }
 
 typedef struct {

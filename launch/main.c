@@ -3,6 +3,7 @@
 #include "options.h"
 #include "progress.h"
 #include "report.h"
+#include "signals.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -58,6 +59,22 @@ static WeftStatus plan(const Options *options) {
     return status;
 }
 
+typedef struct {
+    WeftWorld *world;
+    Progress progress;
+} Watcher;
+
+/* Until the start there is nothing to keep, so a signal simply ends the process. */
+static void watch_training(const WeftEvent *event, void *context) {
+    Watcher *watcher = context;
+    if (event->kind == WEFT_EVENT_START) {
+        signals_stop_world(watcher->world);
+    }
+    if (weft_world_rank(watcher->world) == 0) {
+        progress_show(event, &watcher->progress);
+    }
+}
+
 static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld *world) {
     if (options->command == COMMAND_GRAD) {
         return weft_job_grad(job, world, options->inputs, options->out);
@@ -65,13 +82,13 @@ static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld 
     if (options->command == COMMAND_PREDICT) {
         return weft_job_predict(job, world, options->inputs, options->out);
     }
-    Progress progress = progress_in_style(options->progress);
-    progress.shows_profile = options->profile;
-    WeftObserver *observer = weft_world_rank(world) ? NULL : progress_show;
+    Watcher watcher = {.world = world, .progress = progress_in_style(options->progress)};
+    watcher.progress.shows_profile = options->profile;
     WeftStatus status = options->profile || options->trace
-                            ? weft_job_profile(job, world, options->trace, observer, &progress)
-                            : weft_job_train(job, world, observer, &progress);
-    progress_clear(&progress);
+                            ? weft_job_profile(job, world, options->trace, watch_training, &watcher)
+                            : weft_job_train(job, world, watch_training, &watcher);
+    signals_stop_world(NULL);
+    progress_clear(&watcher.progress);
     return status;
 }
 
@@ -110,13 +127,14 @@ static int run_command(const Options *options, int count, char *const *arguments
         return plan(options);
     default:
         if ((options->ranks > 1 || options->hostfile) && !weft_under_launcher()) {
-            return mpirun_exec(options, count, arguments);
+            return mpirun_run(options, count, arguments);
         }
         return run_on_ranks(options, true);
     }
 }
 
 int main(int count, char **arguments) {
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file size then is an error that names the file. */
     Options options;
     bool understood = options_parse(&options, count, arguments);
     int status = understood ? run_command(&options, count, arguments) : (int)run_on_ranks(&options, false);
@@ -125,5 +143,6 @@ int main(int count, char **arguments) {
         fprintf(stderr, "weft: cannot write to standard output: %s\n", strerror(errno));
         return WEFT_FAILED;
     }
+    signals_finish();
     return status;
 }

@@ -1,19 +1,24 @@
 #include "mpirun.h"
 
+#include "signals.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <weft/status.h>
 
-/* Weft binds ranks itself, and mpirun's own banners would bury the one error message. */
+/* Weft binds ranks itself. */
 static const char *const ALWAYS[] = {
-    "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet", "--stdin", "none"};
+    "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--stdin", "none"};
 
 enum { ALWAYS_COUNT = sizeof ALWAYS / sizeof ALWAYS[0], MOST_ADDED = ALWAYS_COUNT + 8 };
 
-int mpirun_exec(const Options *options, int count, char *const *arguments) {
+/* Returns only after saying why it could not. */
+static int become_mpirun(const Options *options, int count, char *const *arguments) {
     if (options->hostfile && access(options->hostfile, R_OK)) {
         fprintf(stderr, "weft: %s: %s\n", options->hostfile, strerror(errno));
         return WEFT_BAD_INPUT;
@@ -32,6 +37,9 @@ int mpirun_exec(const Options *options, int count, char *const *arguments) {
         if (options->hostfile) {
             line[length++] = "--hostfile";
             line[length++] = options->hostfile;
+        } else {
+            /* Its banners would bury the one error message, but only it can tell of a host that is down. */
+            line[length++] = "--quiet";
         }
         line[length++] = self;
         /* The ranks write to a pipe, so only this process can see the terminal. */
@@ -45,4 +53,48 @@ int mpirun_exec(const Options *options, int count, char *const *arguments) {
     fprintf(stderr, "weft: cannot start mpirun: %s\n", strerror(errno));
     free((void *)line);
     return WEFT_FAILED;
+}
+
+/* mpirun kills its ranks a second after passing SIGTERM on, but leaves them all the time that they need after
+ * SIGUSR1. That is repeated, since ranks that have not started yet miss it. Whoever asks again later gets
+ * mpirun's own way. */
+static int supervise(pid_t mpirun, const sigset_t *awaited) {
+    static const struct timespec REPEAT = {.tv_sec = 1};
+    int asked = 0;
+    bool repeated = false;
+    int status = 0;
+    while (waitpid(mpirun, &status, WNOHANG) == 0) {
+        int number = sigtimedwait(awaited, NULL, asked ? &REPEAT : NULL);
+        bool is_request = number > 0 && number != SIGCHLD;
+        asked = is_request ? number : asked;
+        repeated |= asked && number < 0;
+        if (asked && number != SIGCHLD) {
+            kill(mpirun, is_request && repeated && number != SIGUSR1 ? SIGTERM : SIGUSR1);
+        }
+    }
+    if (asked == SIGINT) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+        sigprocmask(SIG_UNBLOCK, awaited, NULL);
+    }
+    return WIFEXITED(status) && WEXITSTATUS(status) <= WEFT_BAD_INPUT ? WEXITSTATUS(status) : WEFT_FAILED;
+}
+
+int mpirun_run(const Options *options, int count, char *const *arguments) {
+    sigset_t awaited = stop_signals();
+    sigset_t before;
+    sigaddset(&awaited, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &awaited, &before);
+    pid_t mpirun = fork();
+    if (mpirun < 0) {
+        fprintf(stderr, "weft: no process for mpirun: %s\n", strerror(errno));
+        return WEFT_FAILED;
+    }
+    if (mpirun > 0) {
+        return supervise(mpirun, &awaited);
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    _exit(become_mpirun(options, count, arguments));
 }

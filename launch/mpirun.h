@@ -4,8 +4,7 @@
 
 #include "options.h"
 
-/* Becomes mpirun, running this program with the same arguments. It returns, with an exit status, only after
- * saying why it could not. */
-int mpirun_exec(const Options *options, int count, char *const *arguments);
+/* Has mpirun run this program with the same arguments, and returns the exit status. */
+int mpirun_run(const Options *options, int count, char *const *arguments);
 
 #endif

@@ -60,7 +60,7 @@ void progress_clear(Progress *progress) {
     }
 }
 
-static void show_start(const WeftRun *run) {
+static void show_start(const WeftRun *run, int64_t done) {
     fprintf(stderr, "%s in %s, %" PRId64 " frozen in %s, %s\n",
             counted(run->trainable_elements, "trainable parameter").text,
             counted(run->trainable_tensors, "tensor").text, run->frozen_elements,
@@ -71,6 +71,9 @@ static void show_start(const WeftRun *run) {
     fprintf(stderr, "%s of %s, out of %" PRId64 ", on %s of %s\n", counted(run->steps, "step").text,
             counted(run->batch, "sample").text, run->samples, counted(run->ranks, "rank").text,
             counted(run->threads, "thread").text);
+    if (done) {
+        fprintf(stderr, "resuming from the checkpoint of step %" PRId64 " in %s\n", done, run->output);
+    }
     if (run->repeats_run) {
         fprintf(stderr, "starting again, in place of this job's earlier run in %s\n", run->output);
     }
@@ -100,12 +103,24 @@ static void show_step(Progress *progress, const WeftEvent *event) {
 
 static void show_end(Progress *progress, const WeftRun *run) {
     progress_clear(progress);
-    printf("trained %s in %s: loss %.4g", counted(progress->steps, "step").text,
-           duration(progress->seconds).text, progress->loss);
+    if (progress->steps) {
+        printf("trained %s in %s: loss %.4g", counted(progress->steps, "step").text,
+               duration(progress->seconds).text, progress->loss);
+    } else {
+        printf(
+            "the run was complete already; raise train.steps to go on, or remove the folder to start again");
+    }
     if (progress->evaluation.step) {
         printf(", %s", scores(&progress->evaluation).text);
     }
     printf("\nresults are in %s\n", run->output);
+}
+
+static void show_stop(Progress *progress, const WeftEvent *event) {
+    progress_clear(progress);
+    printf("stopped after step %" PRId64 " of %" PRId64
+           "; the same command resumes from the last checkpoint in %s\n",
+           event->step, event->run->steps, event->run->output);
 }
 
 void progress_show(const WeftEvent *event, void *context) {
@@ -113,7 +128,7 @@ void progress_show(const WeftEvent *event, void *context) {
     bool shown = progress->style != PROGRESS_NONE;
     progress->seconds += event->seconds;
     if (event->kind == WEFT_EVENT_START && shown) {
-        show_start(event->run);
+        show_start(event->run, event->step);
     } else if (event->kind == WEFT_EVENT_STEP) {
         progress->steps++;
         progress->loss = event->loss;
@@ -127,6 +142,10 @@ void progress_show(const WeftEvent *event, void *context) {
             fprintf(stderr, "step %" PRId64 "/%" PRId64 "  %s\n", event->step, event->run->steps,
                     scores(event).text);
         }
+    } else if (event->kind == WEFT_EVENT_WARNING) {
+        fprintf(stderr, "weft: %s\n", event->warning);
+    } else if (event->kind == WEFT_EVENT_STOP) {
+        show_stop(progress, event);
     } else if (event->kind == WEFT_EVENT_END) {
         show_end(progress, event->run);
         if (progress->shows_profile) {

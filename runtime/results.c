@@ -1,50 +1,29 @@
 #include "runtime/results.h"
 
 #include "core/integer.h"
-
-#include <unistd.h>
+#include "runtime/checkpoint/draft.h"
 
 struct Results {
-    Transport *transport;
     const Safetensors *contents;
-    const char *path;
-    const char *draft;
-    const File *file;
-    bool owns_draft;
+    Draft *draft;
 };
-
-static void remove_draft(void *resource) {
-    const Results *results = resource;
-    if (results->owns_draft) {
-        unlink(results->draft);
-    }
-}
 
 Results *results_open(Arena *arena, Transport *transport, Safetensors *contents, const char *path,
                       Error *error) {
-    Results *results = ARENA_NEW(arena, Results);
-    *results = (Results){
-        .transport = transport, .contents = contents, .path = path, .draft = file_draft_path(arena, path)};
-    arena_defer(arena, remove_draft, results);
-    if (safetensors_lay_out(contents, error) && transport_rank(transport) == 0) {
-        results->owns_draft = true;
-        safetensors_create(contents, results->draft, error);
-    }
-    if (!transport_agree(transport, error)) {
-        return NULL;
-    }
-    results->file = file_open(arena, results->draft, FILE_UPDATE, error);
-    return transport_agree(transport, error) ? results : NULL;
+    safetensors_lay_out(contents, error);
+    Results results = {.contents = contents,
+                       .draft = draft_open(arena, transport, path, safetensors_outline(contents), error)};
+    return results.draft ? arena_copy(arena, &results, sizeof results) : NULL;
 }
 
 static bool should_write(const Results *results, const Block *block, const Error *error) {
-    return block->held && layout_is_first_holder(block->layout, transport_rank(results->transport)) &&
+    return block->held && layout_is_first_holder(block->layout, transport_rank(results->draft->transport)) &&
            !error_is_set(error);
 }
 
 void results_write(const Results *results, const char *name, const Block *block, Error *error) {
     if (should_write(results, block, error)) {
-        safetensors_write(results->file, safetensors_entry(results->contents, name), &block->region,
+        safetensors_write(results->draft->file, safetensors_entry(results->contents, name), &block->region,
                           &block->tensor, error);
     }
 }
@@ -65,21 +44,12 @@ void results_write_rows(const Results *results, const char *name, const Block *b
         region.stripes[0] =
             (Stripe){.span_count = 1, .spans = {{.extent = extent, .start = start, .count = count}}};
         Tensor run = tensor_slice(&block->tensor, 0, local, count);
-        safetensors_write(results->file, entry, &region, &run, error);
+        safetensors_write(results->draft->file, entry, &region, &run, error);
     }
 }
 
 bool results_commit(Results *results, Error *error) {
-    if (!error_is_set(error)) {
-        file_sync(results->file, error);
-    }
-    if (!transport_agree(results->transport, error)) {
-        return false;
-    }
-    if (results->owns_draft && file_commit(results->draft, results->path, error)) {
-        results->owns_draft = false;
-    }
-    return transport_agree(results->transport, error);
+    return draft_commit(results->draft, error);
 }
 
 bool results_save(Transport *transport, const Block *blocks, int count, const char *path, Error *error) {

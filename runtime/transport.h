@@ -33,7 +33,8 @@ int transport_rank(const Transport *transport);
 int transport_size(const Transport *transport);
 int transport_node_rank(const Transport *transport); /* Among the ranks that share this one's memory. */
 int transport_node_size(const Transport *transport);
-const char *transport_library(Arena *arena); /* "Open MPI v4.1.4", without starting MPI. */
+const char *transport_library(Arena *arena);                 /* "Open MPI v4.1.4", without starting MPI. */
+const char *transport_label(Transport *transport, int rank); /* "rank 3 on HOST", among several ranks. */
 void transport_set_timeout(Transport *transport, double seconds);
 bool transport_is_lost(const Transport *transport);
 bool transport_speaks(const Transport *transport); /* Rank 0, or the first rank left in a lost transport. */

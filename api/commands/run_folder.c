@@ -1,6 +1,7 @@
 #include "api/commands/run_folder.h"
 
 #include "formats/file.h"
+#include "runtime/checkpoint/series.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,12 +11,12 @@
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 static const char METRICS_FILE[] = "metrics.jsonl";
 static const char RECORD_FILE[] = "run.json";
 
-enum { HASHED_AT_ONCE = 8 << 20 }; /* Bounds what hashing a model adds to the resident set. */
+/* The ranks of a killed mpirun outlive it by about a second, and so does their lock. */
+enum { LOCK_ATTEMPTS = 40, LOCK_PAUSE_MICROSECONDS = 50000 };
 
 const char *run_folder_path(Arena *arena, const Job *job, const char *file) {
     return arena_format(arena, "%s/%s", job->training.output, file);
@@ -44,18 +45,6 @@ static json_t *entry_json(const Entry *entry) {
     return json;
 }
 
-static const char *hash_file(Arena *arena, const char *path, Error *error) {
-    MappedFile file = {0};
-    uint64_t hash = 0;
-    file_map(arena, path, &file, error);
-    for (int64_t start = 0; start < file.size; start += HASHED_AT_ONCE) {
-        int64_t size = file.size - start < HASHED_AT_ONCE ? file.size - start : HASHED_AT_ONCE;
-        hash = XXH3_64bits_withSeed(file.data + start, (size_t)size, hash);
-        file_drop(file.data + start, size);
-    }
-    return arena_format(arena, "%016" PRIx64, hash);
-}
-
 /* What decides the job's weights after any one step. */
 static json_t *job_record(Arena *arena, const Job *job, Error *error) {
     json_t *record = entry_json(job->root);
@@ -66,8 +55,9 @@ static json_t *job_record(Arena *arena, const Job *job, Error *error) {
                         json_pack("{sI sI sb}", "batch", (json_int_t)training->batch, "seed",
                                   (json_int_t)training->seed, "shuffle", training->shuffle));
     if (job->model_path) {
-        json_object_set_new(record, "model",
-                            json_pack("{ss}", "hash", hash_file(arena, job->model_path, error)));
+        json_object_set_new(
+            record, "model",
+            json_pack("{ss}", "hash", arena_format(arena, "%016" PRIx64, file_hash(job->model_path, error))));
     }
     return record;
 }
@@ -113,21 +103,20 @@ static void close_metrics(void *metrics) {
 }
 
 static bool lock_metrics(Arena *arena, const Job *job, RunFolder *folder, Error *error) {
-    folder->metrics = fopen(folder->metrics_path, "ae");
+    folder->metrics = fopen(folder->metrics_path, "a+e");
     if (!folder->metrics) {
         return REFUSE(error, "%s: %s", folder->metrics_path, strerror(errno));
     }
     arena_defer(arena, close_metrics, folder->metrics);
     /* Other failures mean that the file system has no locks, as some parallel ones do not. */
-    if (flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        return REFUSE(error, "%s: another run is using the folder", job->training.output);
+    for (int attempt = 1; flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+         attempt++) {
+        if (attempt == LOCK_ATTEMPTS) {
+            return REFUSE(error, "%s: another run is using the folder", job->training.output);
+        }
+        usleep(LOCK_PAUSE_MICROSECONDS);
     }
     return true;
-}
-
-static bool empty_metrics(const RunFolder *folder, Error *error) {
-    return !ftruncate(fileno(folder->metrics), 0) ||
-           FAIL(error, "%s: %s", folder->metrics_path, strerror(errno));
 }
 
 RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error) {
@@ -136,15 +125,41 @@ RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error) {
     if (!folder_create(job->training.output, error) || !lock_metrics(arena, job, folder, error)) {
         return NULL;
     }
-    folder->had_results = ftell(folder->metrics) > 0 ||
+    folder->had_results = fgetc(folder->metrics) != EOF ||
+                          checkpoints_exist(run_folder_path(arena, job, CHECKPOINTS_FOLDER)) ||
                           file_exists(run_folder_path(arena, job, WEIGHTS_FILE)) ||
                           file_exists(run_folder_path(arena, job, MODEL_FILE));
     json_t *record = job_record(arena, job, error);
     bool claimed = !error_is_set(error) &&
                    (!folder->had_results || check_same_job(arena, job, record, error)) &&
-                   write_record(arena, job, record, error) && empty_metrics(folder, error);
+                   write_record(arena, job, record, error);
     json_decref(record);
     return claimed ? folder : NULL;
+}
+
+bool run_folder_rewind(RunFolder *folder, int64_t step, bool *evaluated, Error *error) {
+    char *line = NULL;
+    size_t capacity = 0;
+    off_t kept = 0;
+    rewind(folder->metrics);
+    for (ssize_t length = 0; (length = getline(&line, &capacity, folder->metrics)) > 0; kept += length) {
+        json_t *row = json_loadb(line, (size_t)length, 0, NULL);
+        int64_t row_step = json_integer_value(json_object_get(row, "step"));
+        bool is_evaluation = json_object_get(row, "eval_loss") != NULL;
+        json_decref(row);
+        if (row_step > step || line[length - 1] != '\n') {
+            break;
+        }
+        *evaluated |= is_evaluation && row_step == step;
+    }
+    free(line);
+    return (!ferror(folder->metrics) && !ftruncate(fileno(folder->metrics), step ? kept : 0) &&
+            !fseek(folder->metrics, 0, SEEK_END)) ||
+           FAIL(error, "%s: %s", folder->metrics_path, strerror(errno));
+}
+
+bool run_folder_sync(const RunFolder *folder, Error *error) {
+    return file_sync(&(File){.path = folder->metrics_path, .descriptor = fileno(folder->metrics)}, error);
 }
 
 static void add_number(json_t *row, const char *key, double number) {

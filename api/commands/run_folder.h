@@ -9,6 +9,7 @@
 
 #define WEIGHTS_FILE "model.safetensors"
 #define MODEL_FILE "model.onnx"
+#define CHECKPOINTS_FOLDER "checkpoints"
 
 typedef struct {
     const char *metrics_path;
@@ -18,8 +19,15 @@ typedef struct {
 
 /* Makes the job's output folder, and holds it until the arena is released. Refuses one that a live run holds,
  * or that has the results of another job. Jobs that differ only in their strategy, length, evaluation or
- * checkpoints are the same. The log starts empty. */
+ * checkpoints are the same. */
 RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error);
+
+/* Cuts the log back to the rows up to `step`, and sets `evaluated` if one is the evaluation after that step.
+ */
+bool run_folder_rewind(RunFolder *folder, int64_t step, bool *evaluated, Error *error);
+
+/* Returns once the log is on the disk. */
+bool run_folder_sync(const RunFolder *folder, Error *error);
 
 /* Appends and flushes a row. */
 bool run_folder_log(RunFolder *folder, const Milestone *milestone, Error *error);

@@ -1,11 +1,14 @@
 /* weft_job_train: from a job to its metrics and trained model. */
 #include "api/commands/run_folder.h"
 #include "api/step.h"
+#include "runtime/checkpoint/series.h"
 #include "runtime/results.h"
 #include "runtime/training/profile.h"
 #include "strategy/estimate.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <omp.h>
 
 typedef struct {
     WeftObserver *observer;
@@ -15,6 +18,9 @@ typedef struct {
     int64_t sample_counts[2];
     Store *store;
     RunFolder *folder; /* On rank 0. */
+    atomic_bool *stop_request;
+    CheckpointSeries checkpoints;
+    TrainingLoop loop;
     WeftRun run;
     bool profiles;
     const char *trace_path;
@@ -92,40 +98,101 @@ static WeftRun describe_run(const Session *session, const Training *training) {
         .loaded_tensors = step->imported.replaced,
         .dropouts = step->imported.dropouts,
         .output = recipe->output,
-        .repeats_run = training->folder && training->folder->had_results,
     };
 }
 
-/* Takes the folder and fills the store, and tells how many steps the store has behind it. */
-static bool restore(Session *session, Training *training, int64_t *done) {
-    *done = 0;
-    store_initialize(training->store, session->error);
-    if (session_agree(session) && transport_rank(session->transport) == 0) {
+static void warn(const char *message, void *context) {
+    WeftEvent event = event_of_kind(context, WEFT_EVENT_WARNING, 0);
+    event.warning = message;
+    announce(context, event);
+}
+
+static bool write_checkpoint(int64_t step, void *context, Error *error) {
+    Training *training = context;
+    double start = omp_get_wtime();
+    if (training->folder) {
+        run_folder_sync(training->folder, error);
+    }
+    if (!checkpoints_add(&training->checkpoints, step, error)) {
+        return false;
+    }
+    WeftEvent event = event_of_kind(training, WEFT_EVENT_CHECKPOINT, step);
+    event.seconds = omp_get_wtime() - start;
+    announce(training, event);
+    return true;
+}
+
+static CheckpointSeries describe_checkpoints(Session *session, Training *training) {
+    int count = store_count(training->store);
+    const Block **blocks = ARENA_ARRAY(session->arena, const Block *, count);
+    for (int i = 0; i < count; i++) {
+        blocks[i] = store_block(training->store, i);
+    }
+    return (CheckpointSeries){
+        .folder = run_folder_path(session->arena, session->job, CHECKPOINTS_FOLDER),
+        .keep = session->job->training.checkpoint_keep,
+        .state = {.transport = session->transport,
+                  .count = count,
+                  .blocks = blocks,
+                  .position = {.batch = training->run.batch, .samples = training->run.samples}},
+        .observe_damage = warn,
+        .context = training};
+}
+
+/* Takes the folder, fills the store, and tells the loop how far an earlier run came. */
+static bool restore(Session *session, Training *training) {
+    if (transport_rank(session->transport) == 0) {
         training->folder = run_folder_claim(session->arena, session->job, session->error);
     }
+    training->checkpoints = describe_checkpoints(session, training);
+    if (!session_agree(session) || !checkpoints_resume(&training->checkpoints, session->error)) {
+        return false;
+    }
+    TrainingLoop *loop = &training->loop;
+    loop->done = training->checkpoints.state.position.step;
+    if (loop->done > training->run.steps) {
+        return REFUSE(session->error,
+                      "%s: the run there has done %" PRId64 " steps, more than the job's %" PRId64
+                      "; remove it, or choose another with --set train.output=FOLDER",
+                      training->run.output, loop->done, training->run.steps);
+    }
+    if (!loop->done) {
+        store_initialize(training->store, session->error);
+    }
+    if (session_agree(session) && training->folder) {
+        training->run.repeats_run = training->folder->had_results && !loop->done;
+        run_folder_rewind(training->folder, loop->done, &loop->evaluated, session->error);
+    }
+    transport_broadcast(session->transport, &loop->evaluated, sizeof loop->evaluated, 0);
     return session_agree(session);
 }
 
-static bool run_steps(Session *session, Training *training, int64_t done) {
+static bool run_steps(Session *session, Training *training) {
     Job *job = session->job;
     Step *steps = training->steps;
     for (int i = 0; i < training->step_count; i++) {
         steps[i].runner.feed.order = i ? FEED_ONCE : job->training.shuffle ? FEED_SHUFFLED : FEED_IN_ORDER;
         steps[i].runner.feed.sample_count = training->sample_counts[i];
+        steps[i].runner.stop_request = training->stop_request;
     }
     if (!job->optimizer.schedule.steps) {
         job->optimizer.schedule.steps = training->run.steps;
     }
-    TrainingLoop loop = {.trainer = &steps[0].runner,
-                         .evaluator = training->step_count > 1 ? &steps[1].runner : NULL,
-                         .optimizer = &job->optimizer,
-                         .coefficients = steps[0].coefficients,
-                         .done = done,
-                         .steps = training->run.steps,
-                         .evaluate_every = job->training.eval_every,
-                         .observe = record_milestone,
-                         .context = training};
-    return training_loop_run(&loop, session->error);
+    training->loop =
+        (TrainingLoop){.trainer = &steps[0].runner,
+                       .evaluator = training->step_count > 1 ? &steps[1].runner : NULL,
+                       .optimizer = &job->optimizer,
+                       .coefficients = steps[0].coefficients,
+                       .done = training->loop.done,
+                       .evaluated = training->loop.evaluated,
+                       .steps = training->run.steps,
+                       .evaluate_every = job->training.eval_every,
+                       .checkpoint_every = job->training.checkpoint_every,
+                       .checkpoint_seconds = job->training.checkpoint_seconds,
+                       .observe = record_milestone,
+                       .write_checkpoint = job->training.checkpoint_keep ? write_checkpoint : NULL,
+                       .context = training};
+    return training_loop_run(&training->loop, session->error);
 }
 
 /* A tied weight is there under each of its names, as load_state_dict expects. */
@@ -172,19 +239,26 @@ static void start_profile(Session *session, Training *training) {
 
 static void train(Session *session, void *context) {
     Training *training = context;
-    int64_t done = 0;
     prepare(session, training);
     training->store = steps_start(session, training->steps, training->step_count);
-    if (!training->store || !restore(session, training, &done)) {
+    if (!training->store) {
         return;
     }
     training->run = describe_run(session, training);
-    announce(training, event_of_kind(training, WEFT_EVENT_START, done));
+    if (!restore(session, training)) {
+        return;
+    }
+    announce(training, event_of_kind(training, WEFT_EVENT_START, training->loop.done));
     if (training->profiles) {
         start_profile(session, training);
     }
-    WeftEvent end = event_of_kind(training, WEFT_EVENT_END, training->run.steps);
-    if (run_steps(session, training, done) && save_model(session, training) &&
+    if (!run_steps(session, training)) {
+        return;
+    }
+    bool stopped = training->loop.stopped;
+    WeftEvent end = event_of_kind(training, stopped ? WEFT_EVENT_STOP : WEFT_EVENT_END, training->loop.done);
+    *training->stop_request = false;
+    if ((stopped || save_model(session, training)) &&
         (!training->profile || profile_finish(training->profile, session->transport, training->trace_path,
                                               &end.profile, session->error))) {
         announce(training, end);
@@ -192,12 +266,17 @@ static void train(Session *session, void *context) {
 }
 
 WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer, void *context) {
-    return session_run(job, world, train, &(Training){.observer = observer, .context = context});
+    return session_run(
+        job, world, train,
+        &(Training){.stop_request = &world->stop_request, .observer = observer, .context = context});
 }
 
 WeftStatus weft_job_profile(const WeftJob *job, WeftWorld *world, const char *trace_path,
                             WeftObserver *observer, void *context) {
-    Training training = {
-        .observer = observer, .context = context, .profiles = true, .trace_path = trace_path};
+    Training training = {.stop_request = &world->stop_request,
+                         .observer = observer,
+                         .context = context,
+                         .profiles = true,
+                         .trace_path = trace_path};
     return session_run(job, world, train, &training);
 }

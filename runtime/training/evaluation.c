@@ -60,7 +60,7 @@ static void collect(const Runner *runner, const char *name, Scores *scores, Erro
 static bool run_pass(Runner *runner, Scores *positives, Scores *negatives, Evaluation *evaluation,
                      Error *error) {
     double sums[SUM_COUNT] = {0};
-    for (int64_t step = 0; step < feed_pass_steps(&runner->feed); step++) {
+    for (int64_t step = 0; step < feed_pass_steps(&runner->feed) && !runner->stopping; step++) {
         double batch[SUM_COUNT];
         if (!runner_run(runner, step, batch, SUM_COUNT, error)) {
             return false;

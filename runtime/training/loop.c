@@ -4,7 +4,7 @@
 #include <math.h>
 #include <omp.h>
 
-/* The time since `*mark`, which moves on to now. So no moment of the run is left out of a milestone. */
+/* The time since `*mark`, which moves on to now. So only checkpoints are left out of the milestones. */
 static double lap(double *mark) {
     double start = *mark;
     *mark = omp_get_wtime();
@@ -35,27 +35,53 @@ static bool run_step(TrainingLoop *loop, double *mark, Error *error) {
     return true;
 }
 
-static bool evaluate(TrainingLoop *loop, double *mark, Error *error) {
+static bool is_due(const TrainingLoop *loop, int64_t every) {
+    return loop->done == loop->steps || (every && loop->done % every == 0);
+}
+
+/* A stop cuts it short, and leaves it to the run that resumes. */
+static bool evaluate_if_due(TrainingLoop *loop, double *mark, Error *error) {
     Evaluation evaluation;
+    if (!loop->evaluator || loop->stopped || !is_due(loop, loop->evaluate_every)) {
+        return true;
+    }
     if (!evaluation_run(loop->evaluator, &evaluation, error)) {
         return false;
     }
-    loop->observe(&(Milestone){.step = loop->done, .seconds = lap(mark), .evaluation = &evaluation},
-                  loop->context, error);
+    loop->stopped = loop->evaluator->stopping;
+    if (!loop->stopped) {
+        loop->observe(&(Milestone){.step = loop->done, .seconds = lap(mark), .evaluation = &evaluation},
+                      loop->context, error);
+    }
     return true;
+}
+
+typedef struct {
+    int64_t step;
+    double time;
+} LastCheckpoint;
+
+static bool checkpoint_if_due(TrainingLoop *loop, LastCheckpoint *last, double *mark, Error *error) {
+    bool due = loop->stopped || loop->trainer->checkpoint_due || is_due(loop, loop->checkpoint_every);
+    if (!loop->write_checkpoint || !due || last->step == loop->done) {
+        return true;
+    }
+    bool written = loop->write_checkpoint(loop->done, loop->context, error);
+    lap(mark);
+    *last = (LastCheckpoint){.step = loop->done, .time = *mark};
+    return written;
 }
 
 bool training_loop_run(TrainingLoop *loop, Error *error) {
     double mark = omp_get_wtime();
-    while (loop->done < loop->steps) {
-        if (!run_step(loop, &mark, error)) {
-            return false;
-        }
-        bool due =
-            loop->done == loop->steps || (loop->evaluate_every && loop->done % loop->evaluate_every == 0);
-        if (loop->evaluator && due && !evaluate(loop, &mark, error)) {
-            return false;
-        }
+    LastCheckpoint last = {.step = loop->done, .time = mark};
+    bool sound = !loop->done || loop->evaluated || evaluate_if_due(loop, &mark, error);
+    while (sound && !loop->stopped && loop->done < loop->steps) {
+        loop->trainer->checkpoint_due = mark - last.time >= loop->checkpoint_seconds;
+        sound = run_step(loop, &mark, error);
+        loop->stopped = loop->trainer->stopping;
+        sound = sound && checkpoint_if_due(loop, &last, &mark, error) && evaluate_if_due(loop, &mark, error);
     }
-    return transport_agree(loop->trainer->transport, error);
+    return sound && checkpoint_if_due(loop, &last, &mark, error) &&
+           transport_agree(loop->trainer->transport, error);
 }

@@ -69,17 +69,22 @@ bool runner_run(Runner *runner, int64_t step, double *scalars, int count, Error 
     if (!executor_run(runner->executor, error) && filled) {
         name_bad_sample(runner, step, error);
     }
-    /* One collective carries both the failure and the scalars' bits, since -0.0 is the least as an integer.
-     */
-    int64_t shared[1 + MAX_RUNNER_SCALARS] = {error_is_set(error)};
+    /* One collective carries the flags and the scalars' bits, since -0.0 is the least as an integer. */
+    enum { FAILED, STOPPING, CHECKPOINT_DUE, SCALARS };
+    int64_t shared[SCALARS + MAX_RUNNER_SCALARS] = {[FAILED] = error_is_set(error),
+                                                    [STOPPING] =
+                                                        runner->stop_request && *runner->stop_request,
+                                                    [CHECKPOINT_DUE] = runner->checkpoint_due};
     for (int i = 0; i < count; i++) {
         const Block *block = executor_output(runner->executor, i);
         double scalar = block->held ? tensor_real(&block->tensor, 0) : -0.0;
-        memcpy(&shared[1 + i], &scalar, sizeof scalar);
+        memcpy(&shared[SCALARS + i], &scalar, sizeof scalar);
     }
-    bool heard = transport_maximum(runner->transport, shared, 1 + count);
+    bool heard = transport_maximum(runner->transport, shared, SCALARS + count);
     for (int i = 0; i < count; i++) {
-        memcpy(&scalars[i], &shared[1 + i], sizeof scalars[i]);
+        memcpy(&scalars[i], &shared[SCALARS + i], sizeof scalars[i]);
     }
-    return (heard && !shared[0]) || transport_agree(runner->transport, error);
+    runner->stopping = shared[STOPPING];
+    runner->checkpoint_due = shared[CHECKPOINT_DUE];
+    return (heard && !shared[FAILED]) || transport_agree(runner->transport, error);
 }

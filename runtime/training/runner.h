@@ -5,6 +5,8 @@
 #include "runtime/executor.h"
 #include "runtime/feed.h"
 
+#include <stdatomic.h>
+
 /* The bool input, of the batch's length, that tells samples from padding. */
 #define COUNTS_NAME "weft.counts"
 
@@ -20,7 +22,10 @@ typedef struct {
     Feed feed;
     const Samples *labels; /* NULL, or those to search when a step fails, to name the bad one. */
     AllowedValues allowed_labels;
-    int64_t next_step; /* After the one whose batch the inputs hold, or 0. */
+    int64_t next_step;               /* After the one whose batch the inputs hold, or 0. */
+    const atomic_bool *stop_request; /* May be NULL. */
+    bool stopping;                   /* Some rank had that request by the end of a run. */
+    bool checkpoint_due;             /* Set on any rank before a run, it is set on all after it. */
 } Runner;
 
 /* Local. Fills this rank's blocks of an input, if the graph has it, from the whole tensor. */

@@ -145,7 +145,7 @@ bool transport_agree(Transport *transport, Error *error) {
     if (transport_is_lost(transport)) {
         *error = transport->loss;
     } else if (votes[ANY_SUCCEEDED] && place_matters) {
-        error_locate(error, "%s", rank_label(transport, failed));
+        error_locate(error, "%s", transport_label(transport, failed));
     }
     return false;
 }

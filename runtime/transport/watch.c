@@ -40,7 +40,7 @@ void watch_start(Transport *transport) {
     transport->members = members;
 }
 
-const char *rank_label(Transport *transport, int rank) {
+const char *transport_label(Transport *transport, int rank) {
     return arena_format(&transport->arena, "rank %d on %s", rank, transport->members[rank].host);
 }
 
@@ -97,7 +97,7 @@ static void blame_silent(Transport *transport, const bool *answered) {
     for (int rank = 0; rank < transport->size; rank++) {
         if (!answered[rank] && count++ < MOST_NAMED) {
             names = arena_format(&transport->arena, "%s%s%s", names, count > 1 ? ", " : "",
-                                 rank_label(transport, rank));
+                                 transport_label(transport, rank));
         }
     }
     if (count > MOST_NAMED) {
@@ -105,7 +105,7 @@ static void blame_silent(Transport *transport, const bool *answered) {
     }
     error_set(&transport->loss, STATUS_FAILED,
               "%s waited %g s for %s; if that was only slowness, raise parallel.timeout",
-              rank_label(transport, transport->rank), transport->timeout,
+              transport_label(transport, transport->rank), transport->timeout,
               count ? arena_format(&transport->arena, "%s: stalled, dead or cut off", names)
                     : "ranks that are waiting too, so a link between two of them may be cut");
 }
@@ -127,7 +127,7 @@ static void call_roll(Transport *transport, Alarm known, int caller) {
     if (known.dead == NOBODY) {
         blame_silent(transport, answered);
     } else {
-        error_set(&transport->loss, STATUS_FAILED, "%s died", rank_label(transport, known.dead));
+        error_set(&transport->loss, STATUS_FAILED, "%s died", transport_label(transport, known.dead));
     }
     int first = 0;
     while (!answered[first]) {

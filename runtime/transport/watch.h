@@ -24,7 +24,4 @@ bool wait_pause(Transport *transport, Wait *wait);
 
 void nap(void);
 
-/* "rank 3 on HOST", in the transport's arena. */
-const char *rank_label(Transport *transport, int rank);
-
 #endif

@@ -73,7 +73,9 @@ TEST(train, follows_plain_gradient_descent) {
                                                 {"--ranks=4", "parallel={shard: {layer: [[1, 2], [2, 2]]}}"}};
     for (int i = 0; i < COUNT_OF(strategies); i++) {
         LinearModel model = linear_model_create();
-        CHECK_SUCCEEDED(WEFT("train", model.job, strategies[i][0], "--set", strategies[i][1]));
+        model.run = TEXT("%s%d", model.run, i);
+        CHECK_SUCCEEDED(WEFT("train", model.job, strategies[i][0], "--set", strategies[i][1],
+                             TEXT("--set=train.output=run%d", i)));
         check_close(run_metric(model.run, "loss"), plain_training(&model), "the loss");
         check_close(saved_tensor(TEXT("%s/model.safetensors", model.run), "weight"), model.weight,
                     "the weight");

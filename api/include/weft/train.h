@@ -20,14 +20,18 @@ typedef struct {
     int64_t loaded_tensors; /* From the job's `weights`. */
     int64_t dropouts;
     const char *output; /* The folder. */
-    bool repeats_run;   /* The folder held an earlier run of this same job, which this one replaces. */
+    bool repeats_run; /* The folder held a run of this same job without a checkpoint, which this one replaces.
+                       */
 } WeftRun;
 
 typedef enum {
-    WEFT_EVENT_START,
+    WEFT_EVENT_START, /* Its step is that of the checkpoint that the run resumes from, or 0. */
     WEFT_EVENT_STEP,
     WEFT_EVENT_EVALUATION,
     WEFT_EVENT_END, /* The model is saved. */
+    WEFT_EVENT_CHECKPOINT,
+    WEFT_EVENT_STOP,    /* In place of the end, after weft_world_request_stop. */
+    WEFT_EVENT_WARNING, /* May come before the start. */
 } WeftEventKind;
 
 /* A number that does not apply is NaN. */
@@ -40,12 +44,14 @@ typedef struct {
     double accuracy;
     double area_under_curve;
     const char *profile; /* At the end of weft_job_profile, on rank 0: JSON, as docs/profiling.md has it. */
+    const char *warning;
 } WeftEvent;
 
 /* The event is good only during the call. */
 typedef void WeftObserver(const WeftEvent *event, void *context);
 
-/* Writes the results into the job's `train.output`. Each rank may give an observer, or NULL. */
+/* Writes the results into the job's `train.output`, resuming from a checkpoint there. Each rank may give an
+ * observer, or NULL. */
 WEFT_API WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer,
                                    void *context);
 

@@ -24,6 +24,10 @@ WEFT_API void weft_world_destroy(WeftWorld *world);
 WEFT_API int weft_world_rank(const WeftWorld *world);
 WEFT_API int weft_world_size(const WeftWorld *world);
 
+/* Local, and safe in a signal handler or another thread. Has the world's training run, or else its next one,
+ * write a checkpoint after the step under way and return WEFT_OK. One rank's request is enough. */
+WEFT_API void weft_world_request_stop(WeftWorld *world);
+
 /* Local. Whether this is the one rank that should report a failure. That is rank 0, unless a call failed
  * because a rank died or stalled. MPI is of no more use then: report it, destroy the world and exit, or call
  * MPI_Abort. */
