@@ -75,7 +75,8 @@ static void add_stage(Sweep *sweep, Listing *listing, int step) {
     int count = map_info(source->map)->operand_count;
     int held = NOT_HELD;
     for (int operand = 0; operand < count; operand++) {
-        held = source->operands[operand] == listing->held ? operand : held;
+        bool takes = source->operands[operand] == listing->held && sweep->code->maps[source->map][operand];
+        held = takes ? operand : held;
     }
     if (listing->held >= 0 && listing->uses[listing->held] > (held != NOT_HELD)) {
         store_held(sweep, listing);

@@ -36,7 +36,8 @@ typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t colu
 
 typedef struct {
     int64_t chunk; /* In elements. */
-    /* By function, and by the operand that the stage before has left in registers, or NOT_HELD. */
+    /* By function, and by the operand that the stage before has left in registers, or NOT_HELD. Some
+     * functions have only the last. */
     StageCode *maps[MAP_COUNT][NOT_HELD + 1];
     StageCode *store; /* Of what is in registers, to operand 0. */
     StageCode *stop;

@@ -28,6 +28,11 @@ ALWAYS_INLINE float *operand_chunk(const BoundStage *stage, int64_t at, int oper
     return (float *)(stage->operands[operand].data + (at & stage->operands[operand].mask));
 }
 
+ALWAYS_INLINE Application application_of(const BoundStage *stage, int64_t at, int held) {
+    return (Application){
+        held, {operand_chunk(stage, at, 0), operand_chunk(stage, at, 1), operand_chunk(stage, at, 2)}};
+}
+
 ALWAYS_INLINE Vector operand_vector(Application application, int operand, int number, Vector held) {
     return operand == application.held ? held : vector_load(application.operands[operand] + number * LANES);
 }
@@ -46,12 +51,21 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
 
 #define DEFINE_STAGE(name, formula, held)                                                             \
     static inline STAGE(name) {                                                                       \
-        const Application with = {                                                                    \
-            (held),                                                                                   \
-            {operand_chunk(stage, at, 0), operand_chunk(stage, at, 1), operand_chunk(stage, at, 2)}}; \
+        const Application with = application_of(stage, at, (held));                                   \
         CALL_NEXT(apply(formula, with, 0, a), apply(formula, with, 1, b), apply(formula, with, 2, c), \
                   apply(formula, with, 3, d), apply(formula, with, 4, e), apply(formula, with, 5, f), \
                   apply(formula, with, 6, g), apply(formula, with, 7, h));                            \
+    }
+
+/* Beside a costly function, a loop and a trip through L1 cost little, and they keep the code small. */
+#define DEFINE_LOOPING_STAGE(name, formula)                                              \
+    static inline STAGE(name) {                                                          \
+        (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)h;          \
+        Vector to[CHUNK_VECTORS];                                                        \
+        for (int number = 0; number < CHUNK_VECTORS; number++) {                         \
+            to[number] = apply(formula, application_of(stage, at, NOT_HELD), number, a); \
+        }                                                                                \
+        CALL_NEXT(to[0], to[1], to[2], to[3], to[4], to[5], to[6], to[7]);               \
     }
 
 /* A stage has as many arguments as registers, and x != x finds NaN. */
@@ -66,6 +80,7 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
     DEFINE_STAGE(x_held_##id, formula_##id, 0)                        \
     DEFINE_STAGE(y_held_##id, formula_##id, 1)                        \
     DEFINE_STAGE(z_held_##id, formula_##id, 2)                        \
+    DEFINE_LOOPING_STAGE(looping_##id, formula_##id)                  \
     DEFINE_STAGE(none_held_##id, formula_##id, NOT_HELD)
 #include "ops/primitives/elementwise_list.h"
 #undef MAP
@@ -92,13 +107,19 @@ static void run(const BoundStage *first, int64_t start, int64_t end) {
     }
 }
 
+/* Stages that this table leaves out are never compiled. */
+#define LOOPS(traits) (((traits) & (COSTLY | INTEGRAL)) != 0)
+#define HELD_STAGE(name, held, operand_count, traits) \
+    ((held) < (operand_count) && !LOOPS(traits) ? (StageCode *)(name) : NULL)
+
 const SweepStages VARIANT(sweep_stages) = {
     .chunk = CHUNK_VECTORS * LANES,
     .maps =
         {
-#define MAP(id, name, operand_count, ...)                                             \
-    {(StageCode *)x_held_##id, (operand_count) > 1 ? (StageCode *)y_held_##id : NULL, \
-     (operand_count) > 2 ? (StageCode *)z_held_##id : NULL, (StageCode *)none_held_##id},
+#define MAP(id, name, operand_count, traits, ...)                                                          \
+    {HELD_STAGE(x_held_##id, 0, operand_count, traits), HELD_STAGE(y_held_##id, 1, operand_count, traits), \
+     HELD_STAGE(z_held_##id, 2, operand_count, traits),                                                    \
+     (StageCode *)(LOOPS(traits) ? looping_##id : none_held_##id)},
 #include "ops/primitives/elementwise_list.h"
 #undef MAP
         },

@@ -36,7 +36,7 @@ static bool sweeps_hold(DType dtype) {
 /* A row-major copy, for the sake of `node`. */
 static Place copy_place(Program *program, const Node *node, const Place *from) {
     const Tensor *tensor = &from->tensor;
-    Place to = new_place(program, HOME_WORKSPACE, from->buffer->value,
+    Place to = new_place(program, HOME_WORKSPACE, node->results[0],
                          tensor_dense(NULL, tensor->dtype, tensor->shape));
     if (to.buffer->bytes) {
         TaskKind kind = sweeps_hold(tensor->dtype) ? TASK_FORMULA : TASK_COPY;
@@ -132,8 +132,9 @@ static void lower_move(Lowering *lowering, const Node *node) {
         return;
     }
     Program *program = lowering->program;
-    Place places[2];
-    node_places(lowering, node, places);
+    const Value *result = node->results[0];
+    Place places[] = {lowering->places[node->operands[0]->id],
+                      {.tensor = tensor_dense(NULL, result->dtype, block_shape(program, result))}};
     if (!is_plain(&places[0].tensor)) {
         places[0] = copy_place(program, node, &places[0]);
     }

@@ -37,6 +37,6 @@ typedef struct {
 
 /* Tasks are numbered in the order in which they run. */
 int program_task_count(const Program *program);
-TaskSummary program_task_summary(const Program *program, int task);
+TaskSummary program_task_summary(const Program *program, int index);
 
 #endif

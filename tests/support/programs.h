@@ -9,7 +9,7 @@
 Value *given_parameter(Graph *graph, Tensor elements);
 
 /* With every value whole on the one rank, and composites spelled out unless they have a kernel. */
-Sharded *one_rank_sharded(Graph *graph);
+Sharded *one_rank_sharded(Graph *whole);
 Program *one_rank_program(Graph *graph, int threads);
 
 typedef struct {

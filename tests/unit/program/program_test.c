@@ -40,14 +40,13 @@ static void check_on_threads(Graph *graph) {
 }
 
 static Graph *graph_of_map(Map map, Dice *dice) {
-    static const double SPECIAL[] = {0, -0.0, 1, -1, 0.5, 2.5, -20, INFINITY, -INFINITY, NAN};
+    static const double SPECIAL[] = {0, -0.0, 1, -1, 0.5, 2.5, -6, INFINITY, -INFINITY, NAN};
     Graph *graph = test_graph();
-    Value *operands[MAX_MAP_OPERANDS];
+    Value *operands[MAX_MAP_OPERANDS] = {0};
     for (int index = 0; index < map_info(map)->operand_count; index++) {
         Tensor elements = random_tensor(dice, DTYPE_F32, SHAPE(107));
         for (int special = 0; index == 0 && special < COUNT_OF(SPECIAL); special++) {
-            bool too_large = special > 5 && (map == MAP_SINH || map == MAP_COSH);
-            tensor_set_real(&elements, special, too_large ? 3 : SPECIAL[special]);
+            tensor_set_real(&elements, special, SPECIAL[special]);
         }
         operands[index] = given_input(graph, elements);
     }
