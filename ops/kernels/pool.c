@@ -2,20 +2,7 @@
 
 #include "ops/kernels/gemm_threads.h"
 
-#include <string.h>
-
 enum { ELEMENT_MULTIPLICATIONS = 16 }; /* What takes as long as pooling one input. */
-
-static void clear(const Tensor *tensor) {
-    Walk walk;
-    for (walk_start(&walk, tensor, 1); walk.length; walk_next(&walk)) {
-        if (walk.rows[0].stride != 1) {
-            tensor_fill(tensor, 0);
-            return;
-        }
-        memset(walk.rows[0].data, 0, walk.length * sizeof(float));
-    }
-}
 
 static Tensor share_of(const Tensor *tensor, int64_t sample, int64_t pieces, int64_t piece) {
     Tensor one = tensor_slice(tensor, 0, sample, 1);
@@ -37,7 +24,7 @@ static void run(const Call *call) {
         share.output = share_of(&pool.output, item / pieces, pieces, item % pieces);
         share.taps = share_of(&pool.taps, item / pieces, pieces, item % pieces);
         if (pool.pass == POOL_PLACE) {
-            clear(&share.input);
+            clear_floats(&share.input);
         }
         if (shape_count(&share.output.shape) > 0) {
             kernels->run(&share);

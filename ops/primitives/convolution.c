@@ -1,7 +1,6 @@
 #include "ops/primitives/convolution.h"
 
 #include "ops/kernels/convolution/fast.h"
-
 #include "ops/vmap.h"
 
 #include <inttypes.h>

@@ -19,30 +19,34 @@ Boxes boxes_choose(const Convolution *problem, int64_t units, int64_t rows, int6
     return boxes;
 }
 
-static void locate_next(BoxWalk *walk) {
-    const int64_t *sizes = walk->boxes->box.dims;
-    walk->next = *walk->problem;
+static void locate_box(Convolution *block, const Convolution *problem, const Boxes *boxes,
+                       const int64_t *place) {
+    *block = *problem;
     for (int axis = 0; axis < BOX_RANK; axis++) {
-        if (walk->boxes->grid.dims[axis] > 1) {
-            loop_narrow(&walk->next, LOOP_SAMPLES + axis, walk->place[axis] * sizes[axis], sizes[axis]);
+        if (boxes->grid.dims[axis] > 1) {
+            loop_narrow(block, LOOP_SAMPLES + axis, place[axis] * boxes->box.dims[axis],
+                        boxes->box.dims[axis]);
         }
     }
 }
 
-void box_start(BoxWalk *walk, const Convolution *problem, const Boxes *boxes) {
-    *walk = (BoxWalk){.problem = problem, .boxes = boxes};
-    locate_next(walk);
-    box_next(walk);
-    walk->first = true;
-}
-
-void box_next(BoxWalk *walk) {
-    walk->first = false;
-    walk->more = !walk->last;
-    walk->block = walk->next;
-    walk->last = walk->last || !shape_next(&walk->boxes->grid, walk->place);
-    if (!walk->last) {
-        locate_next(walk);
+void boxes_run(const Convolution *problem, const Boxes *boxes, BoxSteps steps, const void *plan) {
+    if (problem->wanted == PART_OUTPUT) {
+        steps.exchange_weights(problem, plan);
+    }
+    int64_t place[MAX_RANK] = {0};
+    BoxWalk walk = {.first = true};
+    locate_box(&walk.next, problem, boxes, place);
+    for (bool more = true; more; walk.first = false) {
+        walk.block = walk.next;
+        more = shape_next(&boxes->grid, place);
+        if (more) {
+            locate_box(&walk.next, problem, boxes, place);
+        }
+        steps.run_box(&walk, plan);
+    }
+    if (problem->wanted == PART_WEIGHTS) {
+        steps.exchange_weights(problem, plan);
     }
 }
 

@@ -13,20 +13,20 @@ typedef struct {
 /* Boxes of nearly equal size, of at most `units` of `rows` by `columns` outputs, filled from the width up. */
 Boxes boxes_choose(const Convolution *problem, int64_t units, int64_t rows, int64_t columns);
 
-/* for (box_start(&walk, problem, &boxes); walk.more; box_next(&walk)) { ... walk.block ... } */
 typedef struct {
     Convolution block;
     Convolution next; /* For the last box, itself. */
     bool first;
-    bool last;
-    bool more;
-    const Convolution *problem;
-    const Boxes *boxes;
-    int64_t place[MAX_RANK]; /* Of the next. */
 } BoxWalk;
 
-void box_start(BoxWalk *walk, const Convolution *problem, const Boxes *boxes);
-void box_next(BoxWalk *walk);
+/* A method's steps, each of which gets its plan. */
+typedef struct {
+    /* Brings the weights into the plan before the boxes or, if they are wanted, out of it afterwards. */
+    void (*exchange_weights)(const Convolution *problem, const void *plan);
+    void (*run_box)(const BoxWalk *walk, const void *plan);
+} BoxSteps;
+
+void boxes_run(const Convolution *problem, const Boxes *boxes, BoxSteps steps, const void *plan);
 
 /* Evenly spaced runs of memory that are still to be fetched, a few lines at each step. Copies and transforms
  * wait for memory, while products leave it idle, so the products fetch for them. */

@@ -21,51 +21,62 @@ typedef struct {
     float *column;  /* One vector for each of a box's outputs, for the weights' pass. */
 } Plan;
 
-/* sums[i] += the sum over steps of data[offsets[first + i] + steps[step]] * factors[step] */
+/* sums[i] += the sum over steps of data[offsets[i] + steps[step]] * factors[step] */
 typedef struct {
     const float *data;
     const int64_t *offsets;
-    int64_t count;
     const int64_t *steps;
     int64_t step_count;
     const float *factors;
     int64_t factor_stride;
 } Sums;
 
-ALWAYS_INLINE void add_up(Vector *sums, const Sums *work, int64_t first, int count) {
-    const float *starts[SUMS + 1];
+ALWAYS_INLINE void add_up(Vector *sums, const Sums *work, int count) {
     UNROLLED for (int index = 0; index < count; index++) {
-        starts[index] = work->data + work->offsets[smaller(first + index, work->count - 1)];
         sums[index] = vector_of(0);
     }
     for (int64_t step = 0; step < work->step_count; step++) {
         Vector factor = vector_load(work->factors + step * work->factor_stride);
-        int64_t offset = work->steps[step];
+        const float *data = work->data + work->steps[step];
         UNROLLED for (int index = 0; index < count; index++) {
-            sums[index] += factor * vector_load(starts[index] + offset);
+            sums[index] += factor * vector_load(data + work->offsets[index]);
         }
+    }
+}
+
+/* Repeats a list's last offset, so that it can be read in whole rounds of sums. */
+static void fill_up(int64_t *offsets, int64_t count) {
+    for (int index = 0; index < SUMS; index++) {
+        offsets[count + index] = offsets[count - 1];
+    }
+}
+
+ALWAYS_INLINE void store_sums(float *output, const int64_t *offsets, const Vector *sums, int64_t stride,
+                              int64_t lanes) {
+    UNROLLED for (int index = 0; index < SUMS; index++) {
+        store_lanes(output + offsets[index], stride, lanes, sums[index]);
     }
 }
 
 static void box_outputs(const Convolution *block, const Plan *plan, int64_t positions, Lookahead *lookahead) {
     const int64_t groups = block->output.shape.dims[CHANNEL_AXIS];
     const int64_t stride = block->output.strides[CHANNEL_AXIS];
-    Sums work = {.offsets = plan->positions,
-                 .count = positions,
-                 .steps = plan->taps,
-                 .step_count = plan->tap_count,
-                 .factor_stride = plan->groups};
+    Sums work = {.steps = plan->taps, .step_count = plan->tap_count, .factor_stride = plan->groups};
+    fill_up(plan->positions, positions);
+    fill_up(plan->outputs, positions);
     for (int64_t first = 0; first < positions; first += SUMS) {
+        work.offsets = plan->positions + first;
         for (int64_t group = 0; group < groups; group += LANES) {
             work.data = plan->stage.data + group;
             work.factors = plan->weights + group;
             lookahead_step(lookahead);
             Vector sums[SUMS];
-            add_up(sums, &work, first, SUMS);
+            add_up(sums, &work, SUMS);
             float *output = (float *)block->output.data + group * stride;
-            UNROLLED for (int index = 0; index < SUMS; index++) {
-                store_lanes(output + plan->outputs[smaller(first + index, positions - 1)], stride,
-                            groups - group, sums[index]);
+            if (stride == 1 && groups - group >= LANES) {
+                store_sums(output, plan->outputs + first, sums, 1, LANES);
+            } else {
+                store_sums(output, plan->outputs + first, sums, stride, groups - group);
             }
         }
     }
@@ -84,16 +95,15 @@ static void box_weights(const Convolution *block, const Plan *plan, int64_t posi
             vector_store(plan->column + position * LANES,
                          load_lanes(output + plan->outputs[position], stride, groups - group));
         }
-        const Sums work = {.data = plan->stage.data + group,
-                           .offsets = plan->taps,
-                           .count = plan->tap_count,
-                           .steps = plan->positions,
-                           .step_count = positions,
-                           .factors = plan->column,
-                           .factor_stride = LANES};
+        Sums work = {.data = plan->stage.data + group,
+                     .steps = plan->positions,
+                     .step_count = positions,
+                     .factors = plan->column,
+                     .factor_stride = LANES};
         for (int64_t first = 0; first < plan->tap_count; first += SUMS + 1) {
             Vector sums[SUMS + 1];
-            add_up(sums, &work, first, SUMS + 1);
+            work.offsets = plan->taps + first;
+            add_up(sums, &work, SUMS + 1);
             UNROLLED for (int index = 0; index <= SUMS; index++) {
                 if (first + index < plan->tap_count) {
                     float *total = plan->weights + (first + index) * plan->groups + group;
@@ -104,7 +114,8 @@ static void box_weights(const Convolution *block, const Plan *plan, int64_t posi
     }
 }
 
-static void exchange_weights(const Convolution *some, const Plan *plan) {
+static void exchange_weights(const Convolution *some, const void *context) {
+    const Plan *plan = context;
     bool wanted = some->wanted == PART_WEIGHTS;
     for (int64_t tap = 0; tap < plan->tap_count; tap++) {
         Matrix own = {plan->weights + tap * plan->groups, 0, 1};
@@ -114,26 +125,23 @@ static void exchange_weights(const Convolution *some, const Plan *plan) {
     }
 }
 
+static void run_box(const BoxWalk *walk, const void *context) {
+    const Plan *plan = context;
+    const Convolution *block = &walk->block;
+    VARIANT(stage_fill)(&plan->stage, block);
+    list_output_offsets(plan->outputs, block);
+    int64_t positions = VARIANT(stage_positions)(&plan->stage, block, plan->positions);
+    Lookahead lookahead =
+        look_ahead(&walk->next, &walk->next, ceil_divide(positions, SUMS) * plan->groups / LANES);
+    (block->wanted == PART_OUTPUT ? box_outputs : box_weights)(block, plan, positions, &lookahead);
+}
+
 /* One filter of some groups, which take the place of the channels. */
 static void run_groups(Convolution some, const Plan *plan) {
     some.input = with_axes_exchanged(&some.input, GROUP_AXIS, CHANNEL_AXIS);
     some.output = with_axes_exchanged(&some.output, GROUP_AXIS, CHANNEL_AXIS);
     memset(plan->weights, 0, plan->tap_count * plan->groups * sizeof(float));
-    if (some.wanted == PART_OUTPUT) {
-        exchange_weights(&some, plan);
-    }
-    BoxWalk walk;
-    for (box_start(&walk, &some, &plan->boxes); walk.more; box_next(&walk)) {
-        VARIANT(stage_fill)(&plan->stage, &walk.block);
-        list_output_offsets(plan->outputs, &walk.block);
-        int64_t positions = VARIANT(stage_positions)(&plan->stage, &walk.block, plan->positions);
-        Lookahead lookahead =
-            look_ahead(&walk.next, &walk.next, ceil_divide(positions, SUMS) * plan->groups / LANES);
-        (some.wanted == PART_OUTPUT ? box_outputs : box_weights)(&walk.block, plan, positions, &lookahead);
-    }
-    if (some.wanted == PART_WEIGHTS) {
-        exchange_weights(&some, plan);
-    }
+    boxes_run(&some, &plan->boxes, (BoxSteps){exchange_weights, run_box}, plan);
 }
 
 static Plan make_plan(const Convolution *problem, Scratch *scratch) {
@@ -148,9 +156,9 @@ static Plan make_plan(const Convolution *problem, Scratch *scratch) {
         boxes_choose(problem, STAGED_FLOATS / (plan.groups * staged_per_output(problem) * rows), rows, 1);
     int64_t positions = shape_count(&plan.boxes.box);
     plan.stage = VARIANT(stage_take)(problem, &plan.boxes.box, plan.groups, STAGE_CHANNELS_LAST, scratch);
-    plan.taps = SCRATCH_ARRAY(scratch, int64_t, plan.tap_count);
-    plan.positions = SCRATCH_ARRAY(scratch, int64_t, positions);
-    plan.outputs = SCRATCH_ARRAY(scratch, int64_t, positions);
+    plan.taps = SCRATCH_ARRAY(scratch, int64_t, plan.tap_count + SUMS);
+    plan.positions = SCRATCH_ARRAY(scratch, int64_t, positions + SUMS);
+    plan.outputs = SCRATCH_ARRAY(scratch, int64_t, positions + SUMS);
     plan.weights = SCRATCH_ARRAY(scratch, float, plan.tap_count *plan.groups);
     plan.column = SCRATCH_ARRAY(scratch, float, positions *LANES);
     return plan;
@@ -164,7 +172,7 @@ static void run(const Convolution *problem, Scratch *scratch) {
     if (loop_extent(problem, LOOP_GROUPS) % LANES != 0) { /* The spare lanes are computed too. */
         memset(plan.stage.data, 0, plan.stage.floats * sizeof(float));
     }
-    VARIANT(stage_taps)(&plan.stage, problem, 1, plan.taps);
+    fill_up(plan.taps, VARIANT(stage_taps)(&plan.stage, problem, 1, plan.taps));
     for (int64_t group = 0; group < loop_extent(problem, LOOP_GROUPS); group += plan.groups) {
         for (int64_t filter = 0; filter < loop_extent(problem, LOOP_FILTERS); filter++) {
             Convolution some = *problem;

@@ -125,7 +125,8 @@ static Plan make_plan(const Convolution *problem, Scratch *scratch) {
 }
 
 /* Into the plan for the output's pass, and out of it for the weights'. */
-static void exchange_weights(const Convolution *problem, const Plan *plan) {
+static void exchange_weights(const Convolution *problem, const void *context) {
+    const Plan *plan = context;
     int64_t taps = tap_count(problem);
     int64_t channels = loop_extent(problem, LOOP_CHANNELS);
     int64_t filters = loop_extent(problem, LOOP_FILTERS);
@@ -202,7 +203,8 @@ static Product box_product(const Convolution *block, const Plan *plan) {
     return product;
 }
 
-static void run_box(const BoxWalk *walk, const Plan *plan) {
+static void run_box(const BoxWalk *walk, const void *context) {
+    const Plan *plan = context;
     const Convolution *block = &walk->block;
     const int64_t channels = loop_extent(block, LOOP_CHANNELS);
     Product product = box_product(block, plan);
@@ -234,16 +236,7 @@ static void run(const Convolution *problem, Scratch *scratch) {
     if (!scratch->memory) {
         return;
     }
-    if (problem->wanted == PART_OUTPUT) {
-        exchange_weights(problem, &plan);
-    }
-    BoxWalk walk;
-    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
-        run_box(&walk, &plan);
-    }
-    if (problem->wanted == PART_WEIGHTS) {
-        exchange_weights(problem, &plan);
-    }
+    boxes_run(problem, &plan.boxes, (BoxSteps){exchange_weights, run_box}, &plan);
 }
 
 static double cycles(const Convolution *problem) {

@@ -84,7 +84,8 @@ static void transform_band(const Plan *plan, const Rows *rows, const float *top,
     }
 }
 
-static void run_box(const BoxWalk *walk, const Plan *plan) {
+static void run_box(const BoxWalk *walk, const void *context) {
+    const Plan *plan = context;
     const Convolution *block = &walk->block;
     const Rows rows = box_rows(block, plan);
     const Tensor *output = &block->output;
@@ -159,7 +160,8 @@ static void exchange_term(const Convolution *problem, const Plan *plan, int64_t 
     }
 }
 
-static void exchange_weights(const Convolution *problem, const Plan *plan) {
+static void exchange_weights(const Convolution *problem, const void *context) {
+    const Plan *plan = context;
     for (int64_t term = 0; term < plan->terms; term++) {
         for (int64_t filter = 0; filter < loop_extent(problem, LOOP_FILTERS); filter += LANES) {
             exchange_term(problem, plan, term, filter);
@@ -210,16 +212,7 @@ static void run(const Convolution *problem, Scratch *scratch) {
     } else {
         VARIANT(stage_taps)(&plan.stage, problem, channels, plan.offsets);
     }
-    if (problem->wanted == PART_OUTPUT) {
-        exchange_weights(problem, &plan);
-    }
-    BoxWalk walk;
-    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
-        run_box(&walk, &plan);
-    }
-    if (problem->wanted == PART_WEIGHTS) {
-        exchange_weights(problem, &plan);
-    }
+    boxes_run(problem, &plan.boxes, (BoxSteps){exchange_weights, run_box}, &plan);
 }
 
 static double cycles(const Convolution *problem) {

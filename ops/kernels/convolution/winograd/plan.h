@@ -35,6 +35,6 @@ static inline float *at_point(const Transformed *transformed, int point) {
 
 /* These transform a part, or transform it back if it is the one that is wanted. */
 void VARIANT(winograd_tiles)(const Winograd *plan, const Convolution *block, ConvolutionPart part);
-void VARIANT(winograd_weights)(const Winograd *plan);
+void VARIANT(winograd_weights)(const Convolution *problem, const void *context);
 
 #endif

@@ -176,6 +176,17 @@ static Winograd make_plan(const Convolution *problem, Scratch *scratch) {
     return plan;
 }
 
+static void run_box(const BoxWalk *walk, const void *plan) {
+    VARIANT(winograd_tiles)(plan, &walk->block, PART_INPUT);
+    if (walk->block.wanted == PART_OUTPUT) {
+        multiply_for_outputs(plan, walk);
+    }
+    VARIANT(winograd_tiles)(plan, &walk->block, PART_OUTPUT);
+    if (walk->block.wanted == PART_WEIGHTS) {
+        multiply_for_weights(plan, walk);
+    }
+}
+
 static void run(const Convolution *problem, Scratch *scratch) {
     const Winograd plan = make_plan(problem, scratch);
     if (!scratch->memory) {
@@ -187,23 +198,7 @@ static void run(const Convolution *problem, Scratch *scratch) {
         const Transformed *right = problem->wanted == PART_OUTPUT ? &plan.weights : &plan.outputs;
         memset(right->data, 0, area * right->point_stride * sizeof(float));
     }
-    if (problem->wanted == PART_OUTPUT) {
-        VARIANT(winograd_weights)(&plan);
-    }
-    BoxWalk walk;
-    for (box_start(&walk, problem, &plan.boxes); walk.more; box_next(&walk)) {
-        VARIANT(winograd_tiles)(&plan, &walk.block, PART_INPUT);
-        if (problem->wanted == PART_OUTPUT) {
-            multiply_for_outputs(&plan, &walk);
-        }
-        VARIANT(winograd_tiles)(&plan, &walk.block, PART_OUTPUT);
-        if (problem->wanted == PART_WEIGHTS) {
-            multiply_for_weights(&plan, &walk);
-        }
-    }
-    if (problem->wanted == PART_WEIGHTS) {
-        VARIANT(winograd_weights)(&plan);
-    }
+    boxes_run(problem, &plan.boxes, (BoxSteps){VARIANT(winograd_weights), run_box}, &plan);
 }
 
 const Method VARIANT(winograd_method) = {.cycles = cycles, .run = run};

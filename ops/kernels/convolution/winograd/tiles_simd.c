@@ -247,8 +247,9 @@ static void transform_weight_block(const Winograd *plan, const float *scales, in
     }
 }
 
-void VARIANT(winograd_weights)(const Winograd *plan) {
-    const Slide *slides = plan->problem->geometry.slides;
+void VARIANT(winograd_weights)(const Convolution *problem, const void *context) {
+    const Winograd *plan = context;
+    const Slide *slides = problem->geometry.slides;
     float scales[MOST_PIXELS];
     for (int point = 0; point < plan->points * plan->points; point++) {
         scales[point] = scheme_scale(&SCHEMES[plan->scheme], point / plan->points) *
