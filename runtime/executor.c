@@ -34,7 +34,7 @@ static bool bind_own_memory(Executor *executor, const Buffer *buffer, Arena *are
         return false;
     }
     if (buffer->home == HOME_INPUT) {
-        LIST_PUSH(arena, &executor->inputs, (Input){.block = block, .buffer = buffer});
+        LIST_PUSH(arena, &executor->inputs, block);
     } else {
         region_read(&block.region, &block.tensor, value->constant);
     }
@@ -101,10 +101,7 @@ static Call *bind_calls(Executor *executor, const Task *task, Arena *arena) {
     return calls;
 }
 
-static ExchangeSpec bind_move(Executor *executor, const Task *task) {
-    for (int index = 0; index < executor->inputs.count; index++) {
-        executor->inputs.items[index].moved |= executor->inputs.items[index].buffer == task->places[0].buffer;
-    }
+static ExchangeSpec bind_move(const Executor *executor, const Task *task) {
     return (ExchangeSpec){
         .from = sharded_layout(executor->program->sharded, task->node->operands[0]),
         .to = sharded_layout(executor->program->sharded, task->node->results[0]),
@@ -176,16 +173,7 @@ int executor_input_count(const Executor *executor) {
 }
 
 const Block *executor_input(const Executor *executor, int index) {
-    return &executor->inputs.items[index].block;
-}
-
-bool executor_lend_input(Executor *executor, int index, const void *elements) {
-    const Input *input = &executor->inputs.items[index];
-    if (input->moved) {
-        return !elements;
-    }
-    executor->memory[input->buffer->id] = elements ? (char *)elements : input->block.tensor.data;
-    return true;
+    return &executor->inputs.items[index];
 }
 
 int executor_output_count(const Executor *executor) {

@@ -33,10 +33,6 @@ const Program *executor_program(const Executor *executor);
 int executor_input_count(const Executor *executor);
 const Block *executor_input(const Executor *executor, int index);
 
-/* Saves filling an input: runs read it at `elements`, row-major and aligned for its type, until it is lent
- * anew. NULL goes back to the block. False, and nothing changes, if a move is bound to the block's memory. */
-bool executor_lend_input(Executor *executor, int index, const void *elements);
-
 /* Collective. Computes the outputs and updates the variables. Bad data, such as an index out of range, does
  * not stop the run: it makes it return false at its end, on this rank only, so follow it with
  * transport_agree. */

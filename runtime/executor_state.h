@@ -6,12 +6,6 @@
 #include "runtime/exchange.h"
 #include "runtime/executor.h"
 
-typedef struct {
-    Block block;
-    const Buffer *buffer;
-    bool moved; /* An exchange is bound to its memory. */
-} Input;
-
 /* What one thread needs to take slices of a band. The first lane also runs the tasks outside bands. */
 typedef struct {
     char *memory;
@@ -29,7 +23,7 @@ struct Executor {
     Call **calls;  /* By task: a kernel's, one for each of its lanes. */
     Exchange **exchanges;
     int moves_under_way;
-    LIST(Input) inputs;
+    LIST(Block) inputs;
     Block *outputs;
     Lane *lanes;
     TaskTime *times;

@@ -101,9 +101,7 @@ static void connect_handovers(Pipelined *pipelined, Transport *transport, Arena 
 /* The whole has its parts' inputs, and for reports their tasks, in the order in which they run. */
 static void join(Executor *whole, Program *program, Executor *part, Arena *arena) {
     for (int index = 0; part && index < part->inputs.count; index++) {
-        Input input = part->inputs.items[index];
-        input.moved = true;
-        LIST_PUSH(arena, &whole->inputs, input);
+        LIST_PUSH(arena, &whole->inputs, part->inputs.items[index]);
     }
     for (int index = 0; part && index < part->program->tasks.count; index++) {
         LIST_PUSH(arena, &program->tasks, part->program->tasks.items[index]);

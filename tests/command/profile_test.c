@@ -8,11 +8,13 @@ TEST(profile, lists_kernels_and_moves_and_leaves_the_losses_alone) {
     LinearModel model = linear_model_create();
     CHECK_SUCCEEDED(WEFT("train", model.job, "--ranks", "2"));
     Tensor plain = run_metric(model.run, "loss");
-    Outcome outcome = WEFT("train", model.job, "--ranks", "2", "--profile");
+    const char *again = test_path("again");
+    Outcome outcome =
+        WEFT("train", model.job, "--ranks", "2", "--profile", "--set", TEXT("train.output=%s", again));
     CHECK_SUCCEEDED(outcome);
     CHECK(strstr(outcome.out, "GFLOP/s") && strstr(outcome.out, "predicted"));
     CHECK(strstr(outcome.out, "\n  contract ") && strstr(outcome.out, "\n  move "));
-    CHECK(tensor_distance((Tensor[]){run_metric(model.run, "loss")}, &plain, 1) == 0);
+    CHECK(tensor_distance((Tensor[]){run_metric(again, "loss")}, &plain, 1) == 0);
 }
 
 TEST(profile, a_trace_has_each_ranks_tasks_in_order) {

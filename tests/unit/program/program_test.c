@@ -213,8 +213,7 @@ TEST(program, bad_data_is_reported_at_the_end_of_a_run) {
     Tensor sum = reference_value(graph, graph_find_output(graph, "sum"));
     CHECK(tensor_distance(&executor_find_output(executor, "sum")->tensor, &sum, 1) < TOLERANCE);
 
-    const int64_t lent[] = {3, 0};
-    REQUIRE(executor_lend_input(executor, 0, lent));
+    tensor_fill(&executor_input(executor, 0)->tensor, 3);
     CHECK(executor_run(executor, test_error));
     CHECK(tensor_real(&executor_output(executor, 0)->tensor, 0) ==
           tensor_real(&table->variable->initial.stored, 6));

@@ -154,9 +154,12 @@ static Shape random_shape(Maker *maker, int64_t least_elements) {
     for (;;) {
         Shape shape = {.rank = roll(maker, 5)};
         for (int axis = 0; axis < shape.rank; axis++) {
-            shape.dims[axis] = dice_chance(&maker->dice, 0.02) ? 0 : EXTENTS[roll(maker, COUNT_OF(EXTENTS))];
+            shape.dims[axis] = EXTENTS[roll(maker, COUNT_OF(EXTENTS))];
         }
         if (shape_count(&shape) >= least_elements && shape_count(&shape) <= maker->most_elements) {
+            if (shape.rank && least_elements == 0 && dice_chance(&maker->dice, 0.1)) {
+                shape.dims[roll(maker, shape.rank)] = 0;
+            }
             return shape;
         }
     }
