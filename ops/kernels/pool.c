@@ -24,7 +24,7 @@ static void run(const Call *call) {
         share.output = share_of(&pool.output, item / pieces, pieces, item % pieces);
         share.taps = share_of(&pool.taps, item / pieces, pieces, item % pieces);
         if (pool.pass == POOL_PLACE) {
-            clear_floats(&share.input);
+            tensor_fill(&share.input, 0);
         }
         if (shape_count(&share.output.shape) > 0) {
             kernels->run(&share);

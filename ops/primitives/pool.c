@@ -49,16 +49,18 @@ static void gradient(Graph *graph, Pullback *pullback) {
     }
 }
 
+static Value *folded_operand(Graph *graph, Batching *batching, int index) {
+    batching_repeat(graph, batching, index);
+    return build_folded_batch(graph, batching->operands[index], 0);
+}
+
 /* The batch joins the samples. */
 static void batch(Graph *graph, Batching *batching) {
     const Node *node = batching->node;
     const Form *form = node->attributes;
-    Value *operands[2] = {0};
-    for (int index = 0; index < node->rule->operand_count; index++) {
-        batching_repeat(graph, batching, index);
-        operands[index] = build_folded_batch(graph, batching->operands[index], 0);
-    }
-    Value *const *results = apply(graph, (PoolPass)form->pass, &form->geometry, operands[0], operands[1]);
+    Value *x = folded_operand(graph, batching, 0);
+    Value *taps = form->pass == POOL_MAXIMUM ? NULL : folded_operand(graph, batching, 1);
+    Value *const *results = apply(graph, (PoolPass)form->pass, &form->geometry, x, taps);
     for (int index = 0; index < node->rule->result_count; index++) {
         batching->results[index] =
             build_unfolded_batch(graph, results[index], 0, batching->size, node->results[index]->shape);

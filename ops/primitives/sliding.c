@@ -1,7 +1,6 @@
 #include "ops/primitives/sliding.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static const Slide UNIT_SLIDE = {.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
 
@@ -136,17 +135,6 @@ Tensor geometry_widen(const Geometry *geometry, const Tensor *tensor) {
         view = with_unit_axis(&view, tensor->shape.rank - (int)geometry->spatial);
     }
     return view;
-}
-
-void clear_floats(const Tensor *tensor) {
-    Walk walk;
-    for (walk_start(&walk, tensor, 1); walk.length; walk_next(&walk)) {
-        if (walk.rows[0].stride != 1) {
-            tensor_fill(tensor, 0);
-            return;
-        }
-        memset(walk.rows[0].data, 0, walk.length * sizeof(float));
-    }
 }
 
 Shape geometry_taps(const Geometry *geometry) {

@@ -69,9 +69,6 @@ Tensor with_unit_axis(const Tensor *tensor, int axis);
 
 Tensor with_axes_exchanged(const Tensor *tensor, int first, int second);
 
-/* Fills an f32 tensor with zeros, at the speed of memory. */
-void clear_floats(const Tensor *tensor);
-
 Shape geometry_taps(const Geometry *geometry);
 Shape geometry_outputs(const Geometry *geometry);
 

@@ -149,7 +149,7 @@ static int64_t run_shared(const Convolution *problem, int threads, char *memory)
     if (shape_count(&problem->input.shape) == 0 || shape_count(&problem->weights.shape) == 0 ||
         shape_count(&problem->output.shape) == 0) {
         if (memory) {
-            clear_floats(result);
+            tensor_fill(result, 0);
         }
         return 0;
     }

@@ -124,7 +124,7 @@ static void transform_site(const Winograd *plan, const Site *site, Step step, fl
         transform(&square, step, plan->scheme);
         return;
     }
-    float *pixels[MOST_PIXELS];
+    float *pixels[MOST_PIXELS] = {0};
     const int count = site->side * site->side;
     const int64_t channel_stride = site->tensor->strides[CHANNEL_AXIS];
     locate_pixels(site, NULL, pixels);
@@ -229,7 +229,7 @@ static void transform_weight_block(const Winograd *plan, const float *scales, in
                      .point_stride = plan->weights.point_stride,
                      .channels = rows * TILE_COLUMNS,
                      .scales = scales};
-    for (int tap = 0; tap < side * side; tap++) {
+    for (int tap = 0; tap < COUNT_OF(block.taps); tap++) {
         square.pixels[tap] = block.taps[tap];
     }
     if (problem->wanted == PART_WEIGHTS) {
