@@ -12,6 +12,10 @@ Error *call_begin(void) {
     return &last_error;
 }
 
+Error *call_error(void) {
+    return &last_error;
+}
+
 WeftStatus call_status(void) {
     return (WeftStatus)last_error.status;
 }

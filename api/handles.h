@@ -2,6 +2,7 @@
 #ifndef WEFT_API_HANDLES_H
 #define WEFT_API_HANDLES_H
 
+#include "core/table.h"
 #include "formats/document.h"
 #include "runtime/transport.h"
 #include "weft/weft.h"
@@ -13,15 +14,22 @@ struct WeftWorld {
     atomic_bool stop_request;
 };
 
+#define MEMORY_SOURCE "(memory)" /* Stands in the document for such a tensor. */
+
 struct WeftJob {
     Arena arena;
     const char *path; /* NULL for a job from text. */
     Entry *root;
+    const WeftModel *model; /* NULL unless it is a function. */
+    Table data;             /* Tensors in memory, by "PART.NAME". */
 };
 
 /* A public function starts with the first, which clears and gives this thread's error, and returns the
  * second. */
 Error *call_begin(void);
 WeftStatus call_status(void);
+
+/* This thread's error as it is. */
+Error *call_error(void);
 
 #endif

@@ -14,8 +14,8 @@ static const char *const *const LOSS_KEYS[] = {
 };
 static const char *const *const SETTING_KEYS[] = {
     [OPTIMIZER_SGD] = NAMES("lr", "weight_decay", "momentum", "dampening", "nesterov"),
-    [OPTIMIZER_ADAM] = NAMES("lr", "weight_decay", "betas", "eps", "amsgrad"),
-    [OPTIMIZER_ADAMW] = NAMES("lr", "weight_decay", "betas", "eps", "amsgrad"),
+    [OPTIMIZER_ADAM] = NAMES("lr", "weight_decay", "betas", "eps", "amsgrad", "lazy"),
+    [OPTIMIZER_ADAMW] = NAMES("lr", "weight_decay", "betas", "eps", "amsgrad", "lazy"),
     [OPTIMIZER_ADAGRAD] = NAMES("lr", "weight_decay", "eps", "lr_decay", "initial_accumulator_value"),
 };
 static const char *const *const SCHEDULE_KEYS[] = {
@@ -117,9 +117,13 @@ static bool read_settings(Arena *arena, const Entry *map, OptimizerKind kind, co
                 entry_boolean(entry_find(map, "nesterov"), &settings->nesterov, error) &&
                 read_betas(entry_find(map, "betas"), settings->betas, error) &&
                 entry_boolean(entry_find(map, "amsgrad"), &settings->amsgrad, error) &&
+                entry_boolean(entry_find(map, "lazy"), &settings->lazy, error) &&
                 read_size(map, "eps", &settings->epsilon, error) &&
                 read_size(map, "lr_decay", &settings->rate_decay, error) &&
                 read_size(map, "initial_accumulator_value", &settings->initial_sum, error);
+    if (read && settings->lazy && (settings->amsgrad || settings->weight_decay != 0)) {
+        return entry_refuse(map, error, "`lazy` needs a `weight_decay` of 0, and no `amsgrad`");
+    }
     if (read && settings->nesterov && (settings->momentum == 0 || settings->dampening != 0)) {
         return entry_refuse(map, error, "`nesterov` needs a momentum and no dampening");
     }

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/consistency.h"
+#include "api/function/model.h"
 
 #include <string.h>
 
@@ -11,8 +12,9 @@ static bool open_files(Session *session, const WeftJob *source) {
     if (!job) {
         return false;
     }
-    session->model = job->model_path ? model_open(arena, job->model_path, error)
-                                     : model_from_document(arena, job->model, error);
+    session->model = source->model     ? model_from_function(arena, source->model, job)
+                     : job->model_path ? model_open(arena, job->model_path, error)
+                                       : model_from_document(arena, job->model, error);
     if (session->model && job->weights) {
         session->weights = safetensors_open(arena, job->weights, error);
     }
@@ -24,22 +26,39 @@ bool session_agree(Session *session) {
                               : !error_is_set(session->error);
 }
 
+bool session_open(Session *session, const WeftJob *job, WeftWorld *world) {
+    session->source = job;
+    session->transport = world ? world->transport : NULL;
+    bool opened = open_files(session, job);
+    if (world && ranks_share_job(session) && opened) {
+        transport_set_timeout(session->transport, session->job->timeout);
+        placement_apply(session->arena, session->transport, session->job->threads, &session->placement,
+                        session->error);
+        Parallelism *parallelism = &session->job->parallelism;
+        parallelism->memory =
+            parallelism->memory_is_given ? parallelism->memory : session->placement.memory_bytes;
+    }
+    return session_agree(session);
+}
+
 WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context) {
     Arena arena = {0};
-    Session session = {.arena = &arena, .error = call_begin(), .transport = world ? world->transport : NULL};
-    bool opened = open_files(&session, job);
-    if (world && ranks_share_job(&session) && opened) {
-        transport_set_timeout(session.transport, session.job->timeout);
-        placement_apply(&arena, session.transport, session.job->threads, &session.placement, session.error);
-        Parallelism *parallelism = &session.job->parallelism;
-        parallelism->memory =
-            parallelism->memory_is_given ? parallelism->memory : session.placement.memory_bytes;
-    }
-    if (session_agree(&session)) {
+    Session session = {.arena = &arena, .error = call_begin()};
+    if (session_open(&session, job, world)) {
         work(&session, context);
     }
     arena_release(&arena);
     return call_status();
+}
+
+/* The first dimension as the model or the job's `dims` fix it, or 0. */
+static int64_t declared_batch(const Job *job, const ModelInput *input) {
+    for (int i = 0; input->symbols[0] && i < job->dimensions.count; i++) {
+        if (!strcmp(job->dimensions.items[i].name, input->symbols[0])) {
+            return job->dimensions.items[i].extent;
+        }
+    }
+    return input->shape.rank && input->shape.dims[0] > 0 ? input->shape.dims[0] : 0;
 }
 
 int64_t session_batch(const Session *session) {
@@ -47,13 +66,15 @@ int64_t session_batch(const Session *session) {
     if (job->training.batch || !model_input_count(session->model)) {
         return job->training.batch;
     }
-    const ModelInput *input = model_input(session->model, 0);
-    for (int i = 0; input->symbols[0] && i < job->dimensions.count; i++) {
-        if (!strcmp(job->dimensions.items[i].name, input->symbols[0])) {
-            return job->dimensions.items[i].extent;
-        }
-    }
-    return input->shape.rank && input->shape.dims[0] > 0 ? input->shape.dims[0] : 0;
+    return declared_batch(job, model_input(session->model, 0));
+}
+
+static Samples *open_samples(Session *session, const Entry *source) {
+    const char *key = arena_format(session->arena, "%s.%s", source->parent->key, source->key);
+    const bool in_memory = source->kind == ENTRY_SCALAR && !strcmp(source->text, MEMORY_SOURCE);
+    const Tensor *tensor = in_memory ? table_find_name(&session->source->data, key) : NULL;
+    return tensor ? samples_of_tensor(session->arena, source->key, tensor, session->error)
+                  : samples_open(session->arena, source->key, source, session->job->path, session->error);
 }
 
 bool session_open_data(Session *session, const Entry *sources, Dataset *dataset) {
@@ -70,8 +91,7 @@ bool session_open_data(Session *session, const Entry *sources, Dataset *dataset)
     }
     for (const char **name = names; *name; name++) {
         const Entry *source = entry_require(sources, *name, session->error);
-        Samples *samples =
-            source ? samples_open(session->arena, *name, source, session->job->path, session->error) : NULL;
+        Samples *samples = source ? open_samples(session, source) : NULL;
         if (!samples) {
             return false;
         }
@@ -105,13 +125,63 @@ bool session_check_labels(Session *session, const Dataset *dataset) {
     return true;
 }
 
+static const ModelInput *find_input(const Session *session, const char *name) {
+    for (int i = 0; i < model_input_count(session->model); i++) {
+        if (!strcmp(model_input(session->model, i)->name, name)) {
+            return model_input(session->model, i);
+        }
+    }
+    return NULL;
+}
+
+static bool declared_alike(const ModelInput *a, const ModelInput *b) {
+    return a->symbols[0] && b->symbols[0] ? !strcmp(a->symbols[0], b->symbols[0])
+                                          : a->shape.dims[0] == b->shape.dims[0];
+}
+
+/* NULL for samples that go with the first input's. A target that is no input goes with the first input that
+ * has as many samples. */
+static const ModelInput *own_input(const Session *session, const Dataset *dataset, const Samples *samples) {
+    const ModelInput *input = find_input(session, samples->name);
+    for (int i = 0; !input && samples->count && i < dataset->count; i++) {
+        input =
+            dataset->items[i]->count == samples->count ? find_input(session, dataset->items[i]->name) : NULL;
+    }
+    const bool own = input && declared_batch(session->job, input) &&
+                     !declared_alike(input, model_input(session->model, 0));
+    return own ? input : NULL;
+}
+
+int64_t session_own_batch(const Session *session, const Dataset *dataset, const Samples *samples) {
+    const ModelInput *input = own_input(session, dataset, samples);
+    return input ? declared_batch(session->job, input) : 0;
+}
+
+/* The first samples that must be as many as these. */
+static Samples *counting_samples(const Session *session, const Dataset *dataset, const Samples *samples) {
+    const ModelInput *input = own_input(session, dataset, samples);
+    for (int i = 0; input && i < dataset->count; i++) {
+        const ModelInput *other = own_input(session, dataset, dataset->items[i]);
+        if (other && declared_alike(input, other)) {
+            return dataset->items[i];
+        }
+    }
+    return dataset->items[0];
+}
+
 bool session_load_data(Session *session, const Dataset *dataset, int64_t *count) {
     for (int i = 0; i < dataset->count; i++) {
         if (!samples_load(dataset->items[i], session->error)) {
             return false;
         }
     }
-    return samples_common_count(dataset->items, dataset->count, count, session->error);
+    for (int i = dataset->count - 1; i >= 0; i--) {
+        Samples *pair[] = {counting_samples(session, dataset, dataset->items[i]), dataset->items[i]};
+        if (!samples_common_count(pair, 2, count, session->error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 const Tensor *session_require_given(Session *session, const char *name) {

@@ -13,6 +13,7 @@ typedef struct {
     Error *error;
     Transport *transport; /* NULL when only planning. */
     Placement placement;
+    const WeftJob *source;
     Job *job;
     const Model *model;
     const Safetensors *weights; /* The job's, or NULL. */
@@ -27,6 +28,9 @@ typedef struct {
 
 /* Leaves a failure in the session's error, on all ranks. */
 typedef void SessionWork(Session *session, void *context);
+
+/* Collective. Opens the job in a session that has its arena and error. */
+bool session_open(Session *session, const WeftJob *job, WeftWorld *world);
 
 /* Opens the job, does the work and releases everything. Without a world, the work sets the placement. */
 WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context);
@@ -45,7 +49,11 @@ bool session_open_data(Session *session, const Entry *sources, Dataset *dataset)
 /* Refuses labels that merely repeat an input, unless the job states a shift. The dataset is loaded. */
 bool session_check_labels(Session *session, const Dataset *dataset);
 
-/* Loads fitted samples, and gives their count. */
+/* An input whose first dimension is fixed, and declared otherwise than the first input's, has a batch and a
+ * sample count of its own. This gives that batch, or 0. */
+int64_t session_own_batch(const Session *session, const Dataset *dataset, const Samples *samples);
+
+/* Loads fitted samples, and gives the first input's count. */
 bool session_load_data(Session *session, const Dataset *dataset, int64_t *count);
 
 /* The tensor of that name among those given. Its absence is an error. */

@@ -2,22 +2,24 @@
 #include "api/step.h"
 
 #include "api/consistency.h"
-#include "ops/build.h"
 #include "runtime/pipelined.h"
 
 #include <string.h>
 
+#define OWN_PREFIX "weft." /* Of the inputs that the library fills itself. */
+
+bool step_plan(Session *session, Step *step, const Plan *companion) {
+    PlanRequest request = {.graph = step->graph,
+                           .parallelism = &session->job->parallelism,
+                           .cluster = session->placement.cluster,
+                           .companion = companion};
+    step->plan = plan_create(&request, session->error);
+    return step->plan != NULL;
+}
+
 bool steps_plan(Session *session, Step *steps, int count) {
     for (int i = 0; i < count; i++) {
-        if (!step_build(session, &steps[i])) {
-            return false;
-        }
-        PlanRequest request = {.graph = steps[i].graph,
-                               .parallelism = &session->job->parallelism,
-                               .cluster = session->placement.cluster,
-                               .companion = i ? steps[0].plan : NULL};
-        steps[i].plan = plan_create(&request, session->error);
-        if (!steps[i].plan) {
+        if (!step_build(session, &steps[i]) || !step_plan(session, &steps[i], i ? steps[0].plan : NULL)) {
             return false;
         }
     }
@@ -46,7 +48,7 @@ bool steps_plan_training(Session *session, Step steps[2], int *count) {
     return steps_plan(session, steps, *count);
 }
 
-static bool give_input(Session *session, const Step *step, const Value *input) {
+bool step_give(Session *session, const Step *step, const Value *input) {
     const char *name = input->variable->name;
     const Tensor *tensor = session_require_given(session, name);
     if (!tensor) {
@@ -66,8 +68,8 @@ static void give_inputs(Session *session, const Step *step) {
     for (int i = 0; session->given && i < step->graph->variables.count; i++) {
         const Value *input = step->graph->variables.items[i];
         const char *name = input->variable->name;
-        bool fed = dataset_find(&step->dataset, name) || !strcmp(name, RANDOM_KEY_NAME);
-        if (input->variable->role == ROLE_INPUT && !fed && !give_input(session, step, input)) {
+        bool fed = dataset_find(&step->dataset, name) || !strncmp(name, OWN_PREFIX, strlen(OWN_PREFIX));
+        if (input->variable->role == ROLE_INPUT && !fed && !step_give(session, step, input)) {
             return;
         }
     }

@@ -10,10 +10,11 @@
 #define COTANGENT_PREFIX "sens."
 
 typedef enum {
-    STEP_TRAIN,     /* Outputs the loss, and updates the variables. */
-    STEP_EVALUATE,  /* Outputs the metrics. */
-    STEP_GRADIENTS, /* Outputs the model's outputs, the loss and the gradients. */
-    STEP_PREDICT,   /* Outputs the model's outputs. */
+    STEP_TRAIN,      /* Outputs the loss, and updates the variables. */
+    STEP_EVALUATE,   /* Outputs the metrics. */
+    STEP_GRADIENTS,  /* Outputs the model's outputs, the loss and the gradients. */
+    STEP_PREDICT,    /* Outputs the model's outputs. */
+    STEP_AS_WRITTEN, /* The same, of the graph that STEP_GRADIENTS differentiates. */
 } StepKind;
 
 /* Starts with its first three fields set. An input that is not in the dataset takes its shape from the
@@ -31,6 +32,12 @@ typedef struct {
 
 /* Local. Builds the step's graph, fitting the dataset to it. */
 bool step_build(Session *session, Step *step);
+
+/* Local. Plans a built step. The companion may be NULL. */
+bool step_plan(Session *session, Step *step, const Plan *companion);
+
+/* Local. Checks the given tensor of a variable's name, and gives it to the runner if that is an input. */
+bool step_give(Session *session, const Step *step, const Value *input);
 
 /* Local. Builds and plans steps of one model. The first decides the layouts of the variables that they share.
  */

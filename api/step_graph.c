@@ -12,6 +12,11 @@ static const Tensor *given_tensor(const Session *session, const char *name) {
     return session->given ? safetensors_find(session->given, name) : NULL;
 }
 
+static int64_t batch_of(const Session *session, const Step *step, const Samples *samples) {
+    const int64_t own = session_own_batch(session, &step->dataset, samples);
+    return own ? own : step->batch;
+}
+
 /* The shape in which the data has an input or a target. False if it has none. */
 static bool data_shape(const Session *session, const Step *step, const char *name, Shape *shape) {
     const Samples *samples = dataset_find(&step->dataset, name);
@@ -23,7 +28,7 @@ static bool data_shape(const Session *session, const Step *step, const char *nam
     if (samples->shapeless || samples->shape.rank == MAX_RANK) {
         return false;
     }
-    *shape = (Shape){.rank = samples->shape.rank + 1, .dims = {step->batch}};
+    *shape = (Shape){.rank = samples->shape.rank + 1, .dims = {batch_of(session, step, samples)}};
     memcpy(shape->dims + 1, samples->shape.dims, (size_t)samples->shape.rank * sizeof *shape->dims);
     return true;
 }
@@ -44,8 +49,13 @@ static void bind_inputs(Session *session, const Step *step, ImportOptions *optio
     for (int i = 0; i < model_input_count(session->model); i++) {
         const ModelInput *input = model_input(session->model, i);
         InputBinding binding = {.name = input->name};
-        bool fitted = dataset_find(&step->dataset, input->name) && has_fixed_samples(input);
-        if (!fitted && data_shape(session, step, input->name, &binding.shape)) {
+        const Samples *samples = dataset_find(&step->dataset, input->name);
+        bool fitted = samples && has_fixed_samples(input);
+        if (fitted && batch_of(session, step, samples) != step->batch) {
+            binding.shape = input->shape;
+            binding.shape.dims[0] = batch_of(session, step, samples);
+            bindings[options->input_count++] = binding;
+        } else if (!fitted && data_shape(session, step, input->name, &binding.shape)) {
             bindings[options->input_count++] = binding;
         }
     }
@@ -54,9 +64,9 @@ static void bind_inputs(Session *session, const Step *step, ImportOptions *optio
 static bool import_model(Session *session, Step *step) {
     const Job *job = session->job;
     ImportOptions options = {
-        .mode = step->kind == STEP_TRAIN       ? IMPORT_TRAINING
-                : step->kind == STEP_GRADIENTS ? IMPORT_AS_WRITTEN
-                                               : IMPORT_EVALUATION,
+        .mode = step->kind == STEP_TRAIN                                        ? IMPORT_TRAINING
+                : step->kind == STEP_GRADIENTS || step->kind == STEP_AS_WRITTEN ? IMPORT_AS_WRITTEN
+                                                                                : IMPORT_EVALUATION,
         .frozen_statistics = job->frozen_statistics,
         .dimension_count = job->dimensions.count,
         .dimensions = job->dimensions.items,
@@ -246,7 +256,7 @@ static bool fit_dataset(Session *session, const Step *step) {
         Samples *samples = step->dataset.items[i];
         const Value *input = graph_find_variable(step->graph, samples->name);
         if (input->variable->role != ROLE_INPUT || !input->shape.rank ||
-            input->shape.dims[0] != step->batch) {
+            input->shape.dims[0] != batch_of(session, step, samples)) {
             return REFUSE(
                 session->error,
                 "%s: '%s' has the shape %s, so it is no input with a batch of samples on its first axis",

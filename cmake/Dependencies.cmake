@@ -7,11 +7,13 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc openblas sleef yaml-0
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 add_library(weft_dependencies INTERFACE)
 target_link_libraries(weft_dependencies INTERFACE MPI::MPI_C OpenMP::OpenMP_C Threads::Threads PkgConfig::LIBRARIES
                                                   PkgConfig::JANSSON ${CSV_LIBRARY} m)
-target_include_directories(weft_dependencies SYSTEM INTERFACE ${RANDOM123_INCLUDE_DIR} ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(weft_dependencies SYSTEM INTERFACE ${RANDOM123_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR}
+                                                              ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(weft_dependencies INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/api/include)
 target_compile_definitions(weft_dependencies INTERFACE WEFT_VERSION="${PROJECT_VERSION}")

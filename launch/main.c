@@ -79,6 +79,9 @@ static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld 
     if (options->command == COMMAND_GRAD) {
         return weft_job_grad(job, world, options->inputs, options->out);
     }
+    if (options->command == COMMAND_JACOBIAN) {
+        return weft_job_jacobian(job, world, options->inputs, options->wrt, options->out);
+    }
     if (options->command == COMMAND_PREDICT) {
         return weft_job_predict(job, world, options->inputs, options->out);
     }

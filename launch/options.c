@@ -13,6 +13,8 @@ static const char HELP[] =
     "  weft plan JOB [--ranks N] [--rank R] [--json]   Compile and check a job, without running it\n"
     "  weft train JOB                                  Train, and write metrics and the trained model\n"
     "  weft grad JOB --inputs IN --out OUT             One forward and backward pass\n"
+    "  weft jacobian JOB --inputs IN --wrt NAME --out OUT\n"
+    "                                                  Each output's Jacobian by an input or parameter\n"
     "  weft predict JOB --inputs IN --out OUT          The model's outputs for any number of samples\n"
     "\n"
     "JOB is a YAML file (see docs/job-file.md). IN and OUT are safetensors files.\n"
@@ -32,7 +34,8 @@ static const char HELP[] =
     "\n"
     "Exit status: 0 on success, 2 for a bad job, model, strategy or data, 1 for a failure while running.\n";
 
-static const char *const COMMANDS[] = {"plan", "train", "grad", "predict", "help", "version", NULL};
+static const char *const COMMANDS[] = {"plan",    "train", "grad",    "jacobian",
+                                       "predict", "help",  "version", NULL};
 static const char *const STYLES[] = {"auto", "live", "lines", "none", NULL};
 
 enum {
@@ -47,6 +50,7 @@ enum {
     PROFILE,
     TRACE,
     INPUTS,
+    WRT,
     OUT,
     VERSION
 };
@@ -62,6 +66,7 @@ static const struct option KNOWN[] = {
     {"profile", no_argument, NULL, PROFILE},
     {"trace", required_argument, NULL, TRACE},
     {"inputs", required_argument, NULL, INPUTS},
+    {"wrt", required_argument, NULL, WRT},
     {"out", required_argument, NULL, OUT},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
@@ -124,6 +129,9 @@ static bool take_option(Options *options, int option, const char *argument) {
     case INPUTS:
         options->inputs = optarg;
         return true;
+    case WRT:
+        options->wrt = optarg;
+        return true;
     case OUT:
         options->out = optarg;
         return true;
@@ -156,14 +164,14 @@ static bool take_operand(Options *options, const char **command, const char *ope
 
 static bool check_command(Options *options, const char *name) {
     if (!name) {
-        return complain(options, "give a command: plan, train, grad or predict");
+        return complain(options, "give a command: plan, train, grad, jacobian or predict");
     }
     if (index_of(name, COMMANDS) < 0) {
-        return complain(options, "unknown command '%s'; the commands are plan, train, grad and predict",
-                        name);
+        return complain(
+            options, "unknown command '%s'; the commands are plan, train, grad, jacobian and predict", name);
     }
     Command command = options->command = (Command)index_of(name, COMMANDS);
-    bool takes_files = command == COMMAND_GRAD || command == COMMAND_PREDICT;
+    bool takes_files = command == COMMAND_GRAD || command == COMMAND_JACOBIAN || command == COMMAND_PREDICT;
     if (command == COMMAND_HELP || command == COMMAND_VERSION) {
         return true;
     }
@@ -173,6 +181,9 @@ static bool check_command(Options *options, const char *name) {
     if (takes_files ? !options->inputs || !options->out : options->inputs || options->out) {
         return complain(options,
                         takes_files ? "%s needs --inputs and --out" : "%s takes no --inputs or --out", name);
+    }
+    if ((command == COMMAND_JACOBIAN) != (options->wrt != NULL)) {
+        return complain(options, options->wrt ? "%s takes no --wrt" : "%s needs --wrt", name);
     }
     if (command != COMMAND_PLAN && (options->json || options->save || options->rank >= 0)) {
         return complain(options, "--json, --save and --rank are for plan, not for %s", name);

@@ -9,6 +9,7 @@ typedef enum {
     COMMAND_PLAN,
     COMMAND_TRAIN,
     COMMAND_GRAD,
+    COMMAND_JACOBIAN,
     COMMAND_PREDICT,
     COMMAND_HELP,
     COMMAND_VERSION
@@ -23,6 +24,7 @@ typedef struct {
     Command command;
     const char *job;
     const char *inputs;
+    const char *wrt;
     const char *out;
     const char *hostfile;
     int ranks; /* 0 if not given. */

@@ -139,17 +139,21 @@ void store_load(Store *store, const Block *block, const Tensor *whole) {
     store_mark_filled(store, block);
 }
 
-static void fill_random(const Store *store, const Block *block) {
-    const Initial *initial = &block->variable->initial;
+void variable_fill_block(const Variable *variable, uint64_t seed, const Region *region, const Tensor *block) {
+    const Initial *initial = &variable->initial;
+    if (initial->kind == INITIAL_FILL) {
+        tensor_fill(block, initial->first);
+        return;
+    }
     bool uniform = initial->kind == INITIAL_UNIFORM;
     RandomSpec spec = {
         .distribution = uniform ? RANDOM_UNIFORM : RANDOM_NORMAL,
-        .seed = (int64_t)store->seed,
-        .stream = random_stream(block->name),
+        .seed = (int64_t)seed,
+        .stream = random_stream(variable->name),
         .scale = (float)(uniform ? initial->second - initial->first : initial->second),
         .offset = (float)initial->first,
     };
-    random_fill(&block->tensor, &block->region, &spec);
+    random_fill(block, region, &spec);
 }
 
 static bool initialize_block(Store *store, const Block *block, Error *error) {
@@ -160,10 +164,8 @@ static bool initialize_block(Store *store, const Block *block, Error *error) {
     }
     if (initial->kind == INITIAL_STORED) {
         store_load(store, block, &initial->stored);
-    } else if (initial->kind != INITIAL_FILL) {
-        fill_random(store, block);
-    } else if (initial->first != 0) {
-        tensor_fill(&block->tensor, initial->first);
+    } else if (initial->kind != INITIAL_FILL || initial->first != 0) {
+        variable_fill_block(block->variable, store->seed, &block->region, &block->tensor);
     }
     store_mark_filled(store, block);
     return true;

@@ -19,6 +19,9 @@ typedef struct {
 /* A rank's block of a value, without memory. */
 Block block_describe(const Sharded *sharded, const Value *value, int rank);
 
+/* A block of the first values of a variable that is filled or random. */
+void variable_fill_block(const Variable *variable, uint64_t seed, const Region *region, const Tensor *block);
+
 typedef struct Store Store;
 
 /* The store and its memory live in the arena. `seed` decides the random initial values. */

@@ -43,6 +43,21 @@ if(TARGET command_tests)
     add_dependencies(command_tests weft_command)
 endif()
 
+# The examples see only the public headers, and check their own results.
+file(GLOB example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/examples/*.c)
+add_custom_target(examples)
+add_dependencies(tests examples)
+foreach(source ${example_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(example_${name} EXCLUDE_FROM_ALL ${source})
+    set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name}
+                                                     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    target_link_libraries(example_${name} PRIVATE weft MPI::MPI_C)
+    add_dependencies(examples example_${name})
+    add_test(NAME example.${name} COMMAND ${MPIEXEC_EXECUTABLE} -np 3 $<TARGET_FILE:example_${name}>)
+    set_tests_properties(example.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 400)
+endforeach()
+
 # One program for each file.
 add_custom_target(benchmarks)
 file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.c)

@@ -40,9 +40,11 @@ typedef struct {
 
 struct Model {
     Arena *arena;
-    const char *place; /* The file's path, or where the inline graph starts. */
-    MappedFile file;   /* Has no data for an inline graph. */
-    Onnx__Model *proto;
+    const char *place;  /* The file's path, or where the inline graph starts. */
+    MappedFile file;    /* Has no data for an inline graph. */
+    Onnx__Model *proto; /* NULL for a model that `build` makes. */
+    ModelBuilder *build;
+    void *build_context;
     int opset;
     LIST(ModelInput) inputs;
     LIST(Weight *) weights;
@@ -54,7 +56,7 @@ struct Model {
     Table places;     /* For each inline node's message. */
     Table uses;       /* By tensor name. */
     Table data_files; /* By location. */
-    Table callees; /* For each Call node's message. */
+    Table callees;    /* For each Call node's message. */
     Table callees_by_file;
 };
 

@@ -76,8 +76,8 @@ static void count_parameter(Imported *imported, const Weight *weight, bool train
     }
 }
 
-static Value *import_weight(Importer *importer, const Weight *weight, Selection trainable, Selection frozen) {
-    Graph *graph = importer->graph;
+static Variable weight_variable(Importer *importer, const Weight *weight, Selection trainable,
+                                Selection frozen) {
     Variable variable = {
         .name = weight->name, .role = ROLE_BUFFER, .initial = find_initial(importer, weight)};
     bool eligible = weight->kind == WEIGHT_PARAMETER || weight->kind == WEIGHT_FOLDED;
@@ -87,7 +87,15 @@ static Value *import_weight(Importer *importer, const Weight *weight, Selection 
         variable.role = ROLE_PARAMETER;
         variable.trainable = dtype_is_float(weight->dtype) && !held && (chosen || !trainable.globs->count);
         count_parameter(importer->imported, weight, variable.trainable);
-    } else if (weight->kind != WEIGHT_BUFFER && variable.initial.kind == INITIAL_STORED) {
+    }
+    return variable;
+}
+
+static Value *import_weight(Importer *importer, const Weight *weight, Selection trainable, Selection frozen) {
+    Graph *graph = importer->graph;
+    Variable variable = weight_variable(importer, weight, trainable, frozen);
+    if (variable.role != ROLE_PARAMETER && weight->kind != WEIGHT_BUFFER &&
+        variable.initial.kind == INITIAL_STORED) {
         return build_cast(graph, import_constant(graph, &variable.initial), weight->dtype);
     }
     for (int index = 0; index < weight->aliases.count; index++) {
@@ -101,6 +109,32 @@ static void define_tensor(Importer *importer, Scope *scope, const char *name, Va
     scope_define(importer, scope, name, (Datum){.tensor = import_stop_gradient(importer, value, name, NULL)});
 }
 
+/* A builder makes its weights as it goes, and they are then treated like any others. */
+static void run_builder(Importer *importer, const Scope *scope, Selection trainable, Selection frozen) {
+    const Model *model = importer->model;
+    Graph *graph = importer->graph;
+    Value **inputs = ARENA_ARRAY(graph->arena, Value *, model->inputs.count);
+    for (int index = 0; index < model->inputs.count; index++) {
+        inputs[index] = scope_find(importer, scope, model->inputs.items[index].name).tensor;
+    }
+    if (importer->options->stop_gradient.count) {
+        graph_refuse(graph,
+                     "a model that is a function takes no `stop_gradient`; call weft_stop_gradient in it");
+        return;
+    }
+    model->build(graph, inputs, importer->options->mode, model->build_context);
+    for (int index = 0; index < graph->variables.count && !graph_failed(graph); index++) {
+        const Value *value = graph->variables.items[index];
+        Weight weight = {.name = value->variable->name,
+                         .dtype = value->dtype,
+                         .shape = value->shape,
+                         .initial = value->variable->initial};
+        if (value->variable->role == ROLE_PARAMETER) {
+            *value->variable = weight_variable(importer, &weight, trainable, frozen);
+        }
+    }
+}
+
 static void import_weights(Importer *importer, Scope *scope) {
     const Model *model = importer->model;
     Selection trainable = selection_start(importer->graph->arena, &importer->options->trainable);
@@ -111,6 +145,12 @@ static void import_weights(Importer *importer, Scope *scope) {
     }
     if (graph_failed(importer->graph)) {
         error_locate(importer->graph->error, "%s", model->place);
+        return;
+    }
+    if (model->build) {
+        run_builder(importer, scope, trainable, frozen);
+    }
+    if (graph_failed(importer->graph)) {
         return;
     }
     report_unmatched(importer, trainable, "trainable", "parameter");
@@ -216,8 +256,10 @@ bool model_import(const Model *model, const ImportOptions *options, Arena *arena
     importer.root = &scope;
     import_inputs(&importer, &scope, shapes);
     import_weights(&importer, &scope);
-    import_nodes(&importer, &scope, model->proto->graph->node, model->proto->graph->n_node);
-    import_outputs(&importer, &scope);
+    if (model->proto) {
+        import_nodes(&importer, &scope, model->proto->graph->node, model->proto->graph->n_node);
+        import_outputs(&importer, &scope);
+    }
     if (batch && !error_is_set(error)) {
         imported->graph = graph_rebatch(imported->graph, baked, batch);
         if (error_is_set(error)) {

@@ -15,10 +15,23 @@ Model *model_create(Arena *arena, const char *place) {
                      .tensors = empty,
                      .places = empty,
                      .uses = empty,
-                     .data_files = empty, .callees = empty, .callees_by_file = empty};
+                     .data_files = empty,
+                     .callees = empty,
+                     .callees_by_file = empty};
     OperatorList operators = operator_list(arena);
     for (int index = 0; index < operators.count; index++) {
         table_put_name(&model->operators, operators.items[index].name, &operators.items[index]);
+    }
+    return model;
+}
+
+Model *model_from_builder(Arena *arena, const ModelInput *inputs, int count, ModelBuilder *build,
+                          void *context) {
+    Model *model = model_create(arena, "model");
+    model->build = build;
+    model->build_context = context;
+    for (int index = 0; index < count; index++) {
+        LIST_PUSH(arena, &model->inputs, inputs[index]);
     }
     return model;
 }

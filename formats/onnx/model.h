@@ -52,6 +52,14 @@ typedef struct {
     const char *const *patterns;
 } Globs;
 
+/* Adds a model's parameters, nodes and outputs to the graph. */
+typedef void ModelBuilder(Graph *graph, Value *const *inputs, ImportMode mode, void *context);
+
+/* A model that code builds anew for each import. It counts as inline. The inputs are copied, but not their
+ * text. */
+Model *model_from_builder(Arena *arena, const ModelInput *inputs, int count, ModelBuilder *build,
+                          void *context);
+
 /* Fills `tensor`, whose memory must last as long as the graphs, and returns true if there is one of the name.
  */
 typedef bool WeightLookup(const char *name, Tensor *tensor, void *context);

@@ -11,7 +11,8 @@
 
 typedef struct {
     int32_t axes_after; /* How many axes of the table follow the indexed one. Batching adds axes in front. */
-    int32_t of_labels;
+    int16_t of_labels;
+    int16_t strict; /* A negative index is out of range, as a negative label is. */
 } LookupAttributes;
 
 static int indexed_axis(const Node *node, int table_rank) {
@@ -50,7 +51,7 @@ static void run_lookup(const Call *call) {
         .row_stride = table->strides[axis],
         .rows = {start, start + table->shape.dims[axis]},
         .extent = (gathers ? node->operands[0] : node->results[0])->shape.dims[axis],
-        .wraps = !of_labels,
+        .wraps = !of_labels && !((const LookupAttributes *)node->attributes)->strict,
     };
     int64_t bad = 0;
     if (gathers ? lookup_gather(&lookup, &bad) : lookup_scatter(&lookup, rule->reduction, &bad)) {
@@ -181,7 +182,7 @@ static Rule take_rule(const Shape *table, const Shape *indices, int axis) {
     return rule;
 }
 
-Value *build_take(Graph *graph, Value *table, Value *indices, int axis) {
+static Value *build_gather(Graph *graph, Value *table, Value *indices, int axis, bool strict) {
     if (table->shape.rank - 1 + indices->shape.rank > MAX_RANK) {
         return graph_refuse(graph, "the result would have more than %d dimensions", MAX_RANK);
     }
@@ -190,7 +191,15 @@ Value *build_take(Graph *graph, Value *table, Value *indices, int axis) {
     }
     Rule rule = take_rule(&table->shape, &indices->shape, axis);
     return apply_lookup(graph, &op_gather, &rule, (Value *[]){table, indices},
-                        &(LookupAttributes){.axes_after = table->shape.rank - 1 - axis});
+                        &(LookupAttributes){.axes_after = table->shape.rank - 1 - axis, .strict = strict});
+}
+
+Value *build_take(Graph *graph, Value *table, Value *indices, int axis) {
+    return build_gather(graph, table, indices, axis, false);
+}
+
+Value *build_take_strictly(Graph *graph, Value *table, Value *indices) {
+    return build_gather(graph, table, indices, 0, true);
 }
 
 static Value *build_gather_along(Graph *graph, Value *table, Value *indices, int axis, bool of_labels) {

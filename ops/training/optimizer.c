@@ -15,6 +15,7 @@ typedef struct {
     const Hyperparameters *settings;
     Value *gradient; /* Dense, or the rows for `indices`. */
     Value *indices;
+    Value *used; /* For lazy Adam: which rows are there, and not left over. */
 } Trainee;
 
 typedef struct {
@@ -106,6 +107,30 @@ static Value *sgd_direction(Trainer *trainer, const Trainee *trainee, Value *gra
     return settings->nesterov ? scale_add(graph, velocity, settings->momentum, gradient) : velocity;
 }
 
+/* The used rows of the state, moved towards `sample`. */
+static Value *running_rows(Graph *graph, const Trainee *trainee, const char *what, Value *sample,
+                           double beta) {
+    Value *mean = state(graph, trainee->parameter, what, 0);
+    Value *change = build_subtract(graph, sample, build_take(graph, mean, trainee->indices, 0));
+    change = build_where(graph, trainee->used, build_scale(graph, change, 1 - beta),
+                         build_scalar(graph, mean->dtype, 0));
+    mean = updated(graph, mean,
+                   build_add_rows(graph, mean, (SparseRows){.indices = trainee->indices, .rows = change}));
+    return build_take(graph, mean, trainee->indices, 0);
+}
+
+/* As in torch.optim.SparseAdam. */
+static Value *lazy_adam_direction(Graph *graph, const Trainee *trainee, Value *gradient) {
+    const Hyperparameters *settings = trainee->settings;
+    Value *first = running_rows(graph, trainee, "exp_avg", gradient, settings->betas[0]);
+    Value *second = running_rows(graph, trainee, "exp_avg_sq", build_multiply(graph, gradient, gradient),
+                                 settings->betas[1]);
+    Value *root =
+        build_with_scalar(graph, MAP_ADD, build_unary(graph, MAP_SQUARE_ROOT, second), settings->epsilon);
+    return build_where(graph, trainee->used, build_divide(graph, first, root),
+                       build_scalar(graph, first->dtype, 0));
+}
+
 static Value *adam_direction(Trainer *trainer, const Trainee *trainee, Value *gradient) {
     Graph *graph = trainer->graph;
     const Hyperparameters *settings = trainee->settings;
@@ -152,6 +177,7 @@ static void build_update(Trainer *trainer, const Trainee *trainee, Value *clip) 
     }
     Value *direction = kind == OPTIMIZER_SGD       ? sgd_direction(trainer, trainee, gradient)
                        : kind == OPTIMIZER_ADAGRAD ? adagrad_direction(graph, trainee, gradient)
+                       : trainee->used             ? lazy_adam_direction(graph, trainee, gradient)
                                                    : adam_direction(trainer, trainee, gradient);
     if (trainee->indices) {
         SparseRows change = {.indices = trainee->indices, .rows = build_multiply(graph, direction, step)};
@@ -178,7 +204,8 @@ static Value *build_clip(Trainer *trainer, DType dtype) {
     return build_with_scalar(graph, MAP_MINIMUM, ratio, 1);
 }
 
-/* Keeps a lookup's gradient as rows where they are fewer than the table's and give the dense result. */
+/* Keeps a lookup's gradient as rows where they are fewer than the table's and give the dense result, and for
+ * lazy Adam. */
 static void take_gradient(Trainer *trainer, Trainee *trainee, Value *gradient) {
     const Optimizer *optimizer = trainer->optimizer;
     const Hyperparameters *settings = trainee->settings;
@@ -188,10 +215,12 @@ static void take_gradient(Trainer *trainer, Trainee *trainee, Value *gradient) {
     int64_t extent = trainee->parameter->shape.dims[0];
     SparseRows sparse;
     trainee->gradient = gradient;
-    if (leaves_other_rows && gradient_sparse_rows(gradient, &sparse) &&
-        shape_count(&sparse.indices->shape) < extent) {
+    if ((leaves_other_rows || settings->lazy) && build_rows_of_gradient(trainer->graph, gradient, &sparse) &&
+        (settings->lazy || shape_count(&sparse.indices->shape) < extent)) {
         bool squares_rows = !plain_sgd || optimizer->clip_norm > 0;
-        sparse = squares_rows ? build_coalesced_rows(trainer->graph, sparse, extent) : sparse;
+        sparse = squares_rows ? build_coalesced_rows(trainer->graph, sparse, extent,
+                                                     settings->lazy ? &trainee->used : NULL)
+                              : sparse;
         trainee->gradient = sparse.rows;
         trainee->indices = sparse.indices;
     }

@@ -15,6 +15,7 @@ typedef struct {
     bool nesterov;
     double betas[2]; /* Adam's, with the next. */
     bool amsgrad;
+    bool lazy; /* Adam leaves the rows of a table that a step does not look up, and their moments, alone. */
     double epsilon;
     double rate_decay; /* Adagrad's, with the next. */
     double initial_sum;

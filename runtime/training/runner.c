@@ -22,16 +22,30 @@ void runner_give(const Runner *runner, const char *name, const Tensor *whole) {
     }
 }
 
+/* Samples with a batch or a count of their own go round at their own pace. */
+static Feed feed_for(const Runner *runner, const Samples *samples, const Block *block) {
+    Feed feed = runner->feed;
+    if (block->shape.dims[0] != feed.batch || samples->count != feed.sample_count) {
+        feed.batch = block->shape.dims[0];
+        feed.sample_count = samples->count;
+        feed.order = feed.order == FEED_ONCE ? FEED_IN_ORDER : feed.order;
+    }
+    return feed;
+}
+
 static void fill_inputs(Runner *runner, int64_t step, Error *error) {
     int64_t key[] = {(int64_t)runner->feed.seed, step};
     runner_give(runner, RANDOM_KEY_NAME, (Tensor[]){tensor_dense(key, DTYPE_I64, SHAPE(2))});
-    bool unchanged = step > 0 && step == runner->next_step && feed_repeats(&runner->feed, step);
+    bool follows = step > 0 && step == runner->next_step;
     runner->next_step = step + 1;
-    for (int i = 0; !unchanged && i < executor_input_count(runner->executor); i++) {
+    for (int i = 0; i < executor_input_count(runner->executor); i++) {
         const Block *block = executor_input(runner->executor, i);
         const Samples *samples = dataset_find(&runner->dataset, block->name);
         if (block->held && samples) {
-            feed_fill(&runner->feed, step, samples, &block->region, &block->tensor, error);
+            Feed feed = feed_for(runner, samples, block);
+            if (!follows || !feed_repeats(&feed, step)) {
+                feed_fill(&feed, step, samples, &block->region, &block->tensor, error);
+            }
         } else if (block->held && !strcmp(block->name, COUNTS_NAME)) {
             feed_fill_validity(&runner->feed, step, &block->region, &block->tensor);
         }

@@ -32,6 +32,10 @@ WEFT_API WeftStatus weft_job_plan(const WeftJob *job, WeftPlanOptions options, c
 /* One forward and backward pass. Both paths are safetensors files, and `out` appears whole or not at all. */
 WEFT_API WeftStatus weft_job_grad(const WeftJob *job, WeftWorld *world, const char *inputs, const char *out);
 
+/* Each floating output's Jacobian by the input or parameter `wrt`, between the same kind of files. */
+WEFT_API WeftStatus weft_job_jacobian(const WeftJob *job, WeftWorld *world, const char *inputs,
+                                      const char *wrt, const char *out);
+
 /* The model's outputs for any number of samples, between the same kind of files. */
 WEFT_API WeftStatus weft_job_predict(const WeftJob *job, WeftWorld *world, const char *inputs,
                                      const char *out);

@@ -1,0 +1,163 @@
+/* Products, lookups, and the other operations that networks are made of. */
+#include "api/tensor/trace.h"
+#include "core/integer.h"
+#include "ops/build.h"
+
+#include <math.h>
+
+enum { MOST_PROMOTED = 4, FIRST_SPATIAL = 2 };
+
+static WeftTensor *apply_promoted(const Operation *operation, int count, WeftTensor *const *given) {
+    for (int index = 0; index < count; index++) {
+        if (!given[index]) {
+            return NULL;
+        }
+    }
+    WeftScope scope = weft_scope_begin();
+    WeftTensor *operands[MOST_PROMOTED];
+    for (int index = 0; index < count; index++) {
+        operands[index] = handle_as(given[index], promote_types(given, count));
+    }
+    return weft_scope_return(scope, operation_apply(operation, count, operands));
+}
+
+static Value *build_product(Graph *graph, Value *const *operands, const void *equation) {
+    return equation ? build_contract(graph, operands[0], operands[1], equation)
+                    : build_matmul(graph, operands[0], operands[1]);
+}
+
+WeftTensor *weft_matmul(WeftTensor *x, WeftTensor *y) {
+    if (x && y && (x->format || y->format)) {
+        WeftScope scope = weft_scope_begin();
+        return weft_scope_return(scope, sparse_product(x, y));
+    }
+    return apply_promoted(&(Operation){"matmul", build_product, NULL}, 2, (WeftTensor *[]){x, y});
+}
+
+WeftTensor *weft_einsum(const char *equation, WeftTensor *x, WeftTensor *y) {
+    return apply_promoted(&(Operation){"einsum", build_product, equation ? equation : ""}, 2,
+                          (WeftTensor *[]){x, y});
+}
+
+static Value *build_lookup(Graph *graph, Value *const *operands, const void *axis) {
+    return build_take(graph, operands[0], operands[1], *(const int *)axis);
+}
+
+WeftTensor *weft_take(WeftTensor *table, WeftTensor *indices, int axis) {
+    return table && axis_settle("take", table->tensor.shape.rank, axis, &axis)
+               ? APPLY("take", build_lookup, &axis, table, indices)
+               : NULL;
+}
+
+static Value *build_label_losses(Graph *graph, Value *const *operands, const void *attributes) {
+    const int axis = *(const int *)attributes;
+    const Shape *logits = &operands[0]->shape;
+    const Shape needed = shape_without(logits, axis);
+    if (!shape_equal(&needed, &operands[1]->shape)) {
+        return graph_refuse(graph, "the labels have the shape %s, not %s",
+                            shape_text(&operands[1]->shape).text, shape_text(&needed).text);
+    }
+    Value *labels = build_reshape(graph, operands[1], shape_keep(logits, ~axis_bit(axis)));
+    return build_reshape(graph, build_cross_entropy(graph, operands[0], labels, axis), needed);
+}
+
+WeftTensor *weft_cross_entropy(WeftTensor *logits, WeftTensor *labels, int axis) {
+    return logits && axis_settle("cross_entropy", logits->tensor.shape.rank, axis, &axis)
+               ? APPLY("cross_entropy", build_label_losses, &axis, logits, labels)
+               : NULL;
+}
+
+static Value *build_attended(Graph *graph, Value *const *operands, const void *has_bias) {
+    const Shape *query = &operands[0]->shape;
+    const double depth = (double)(query->rank ? larger(query->dims[query->rank - 1], 1) : 1);
+    return build_attention(graph, &(Attention){.query = operands[0],
+                                               .key = operands[1],
+                                               .value = operands[2],
+                                               .bias = *(const bool *)has_bias ? operands[3] : NULL,
+                                               .scale = 1 / sqrt(depth)});
+}
+
+WeftTensor *weft_attention(WeftTensor *query, WeftTensor *key, WeftTensor *value, WeftTensor *bias) {
+    const bool has_bias = !bias || !bias->weak || weft_item(bias) != 0;
+    return apply_promoted(&(Operation){"attention", build_attended, &has_bias}, 3 + has_bias,
+                          (WeftTensor *[]){query, key, value, bias});
+}
+
+typedef struct {
+    WeftWindow window;
+    Shape taps;
+    bool pools;
+} Windowing;
+
+static bool settle_window(Graph *graph, const Shape *x, const Windowing *windowing, Sliding *sliding) {
+    const WeftWindow *window = &windowing->window;
+    const int spatial = windowing->taps.rank;
+    bool fits = spatial >= 1 && spatial <= MAX_SPATIAL && x->rank == FIRST_SPATIAL + spatial;
+    for (int axis = 0; fits && axis < spatial; axis++) {
+        const int64_t taps = windowing->taps.dims[axis];
+        const int64_t stride = window->strides[axis] ? window->strides[axis] : windowing->pools ? taps : 1;
+        const int64_t dilation = window->dilations[axis] ? window->dilations[axis] : 1;
+        const int64_t pad = window->padding[axis];
+        fits = smaller(smaller(taps, stride), dilation) > 0 && pad >= 0 &&
+               larger(larger(taps, stride), larger(dilation, pad)) <= INT32_MAX;
+        const int64_t room = fits ? x->dims[FIRST_SPATIAL + axis] + 2 * pad - dilation * (taps - 1) - 1 : -1;
+        fits = room >= 0;
+        sliding->strides[axis] = stride;
+        sliding->dilations[axis] = dilation;
+        sliding->pads[axis] = pad;
+        sliding->extents[axis] = fits ? room / stride + 1 : 0;
+    }
+    if (!fits) {
+        graph_refuse(graph, "a window of %s with these strides, padding and dilations does not fit %s",
+                     shape_text(&windowing->taps).text, shape_text(x).text);
+    }
+    return fits;
+}
+
+static Value *build_windowed(Graph *graph, Value *const *operands, const void *attributes) {
+    const Windowing *windowing = attributes;
+    const int64_t groups = windowing->window.groups;
+    Sliding sliding = {0};
+    if (!settle_window(graph, &operands[0]->shape, windowing, &sliding)) {
+        return graph->poison;
+    }
+    return windowing->pools
+               ? build_max_pool(graph, operands[0], windowing->taps.dims, &sliding, NULL)
+               : build_convolution(graph, operands[0], operands[1], groups ? groups : 1, &sliding);
+}
+
+WeftTensor *weft_convolution(WeftTensor *x, WeftTensor *weights, WeftWindow window) {
+    Windowing windowing = {.window = window};
+    for (int axis = FIRST_SPATIAL; weights && axis < weights->tensor.shape.rank; axis++) {
+        windowing.taps.dims[windowing.taps.rank++] = weights->tensor.shape.dims[axis];
+    }
+    return apply_promoted(&(Operation){"convolution", build_windowed, &windowing}, 2,
+                          (WeftTensor *[]){x, weights});
+}
+
+WeftTensor *weft_max_pool(WeftTensor *x, WeftShape taps, WeftWindow window) {
+    Windowing windowing = {.window = window, .pools = true};
+    return x && shape_from_public("max_pool", &taps, false, &windowing.taps)
+               ? APPLY("max_pool", build_windowed, &windowing, x)
+               : NULL;
+}
+
+static Value *build_dropped(Graph *graph, Value *const *operands, const void *attributes) {
+    const double probability = *(const double *)attributes;
+    Value *x = operands[0];
+    Value *numbers = build_random(graph, RANDOM_UNIFORM, x->shape, graph->stamp.origin->name);
+    return build_where(graph, build_with_scalar(graph, MAP_GREATER_EQUAL, numbers, probability),
+                       build_scale(graph, x, 1 / (1 - probability)), build_scalar(graph, x->dtype, 0));
+}
+
+WeftTensor *weft_dropout(WeftTensor *x, double probability) {
+    Trace *trace = trace_current();
+    if (x && !(probability >= 0 && probability < 1 && dtype_is_float(x->tensor.dtype))) {
+        return refuse_call("dropout: it takes a floating tensor, and a probability from 0 up to 1");
+    }
+    if (!x || !trace || !trace->training || probability == 0) {
+        return x;
+    }
+    return APPLY("dropout", build_dropped, &probability,
+                 trace_tensor(trace, "dropout", trace_value(trace, x)));
+}
