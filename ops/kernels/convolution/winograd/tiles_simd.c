@@ -27,6 +27,7 @@ ALWAYS_INLINE void step_along(Vector *to, const Vector *from, Step step, Scheme 
     }
 }
 
+// NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): callers set every pixel that is read.
 ALWAYS_INLINE void transform_square(const Square *square, Step step, Scheme scheme, bool weights) {
     const int points = scheme.points;
     const int side = step == STEP_INPUTS ? points : weights ? scheme.taps : scheme.outputs;
@@ -61,6 +62,7 @@ ALWAYS_INLINE void transform_square(const Square *square, Step step, Scheme sche
         }
     }
 }
+// NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult)
 
 ALWAYS_INLINE void transform_by(const Square *square, Step step, Scheme scheme) {
     if (step == STEP_INPUTS) {
