@@ -6,11 +6,12 @@
 
 TEST(profile, lists_kernels_and_moves_and_leaves_the_losses_alone) {
     LinearModel model = linear_model_create();
-    CHECK_SUCCEEDED(WEFT("train", model.job, "--ranks", "2"));
+    const char *mode = "parallel.mode=data_parallel"; /* The search may find a plan without moves. */
+    CHECK_SUCCEEDED(WEFT("train", model.job, "--ranks", "2", "--set", mode));
     Tensor plain = run_metric(model.run, "loss");
     const char *again = test_path("again");
-    Outcome outcome =
-        WEFT("train", model.job, "--ranks", "2", "--profile", "--set", TEXT("train.output=%s", again));
+    Outcome outcome = WEFT("train", model.job, "--ranks", "2", "--profile", "--set", mode, "--set",
+                           TEXT("train.output=%s", again));
     CHECK_SUCCEEDED(outcome);
     CHECK(strstr(outcome.out, "GFLOP/s") && strstr(outcome.out, "predicted"));
     CHECK(strstr(outcome.out, "\n  contract ") && strstr(outcome.out, "\n  move "));
