@@ -81,6 +81,10 @@ void weft_world_request_stop(WeftWorld *world) {
     world->stop_request = true;
 }
 
+bool weft_world_is_lost(const WeftWorld *world) {
+    return transport_is_lost(world->transport);
+}
+
 bool weft_world_speaks(const WeftWorld *world) {
     return transport_speaks(world->transport);
 }

@@ -113,6 +113,9 @@ static WeftStatus run_on_ranks(const Options *options, bool understood) {
         fprintf(stderr, "weft: %s (see weft --help)\n", options->complaint);
     }
     weft_world_agree(world, WEFT_OK);
+    if (weft_world_is_lost(world)) {
+        mpirun_ensure_exit();
+    }
     weft_job_destroy(job);
     weft_world_destroy(world);
     return status;

@@ -4,9 +4,11 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <weft/status.h>
@@ -97,4 +99,31 @@ int mpirun_run(const Options *options, int count, char *const *arguments) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, &before, NULL);
     _exit(become_mpirun(options, count, arguments));
+}
+
+static bool is_mpirun(pid_t process) {
+    char link[sizeof "/proc/2147483647/exe"];
+    char path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/%u/exe", (unsigned)process);
+    const char *name = realpath(link, path) ? strrchr(path, '/') : "";
+    return !strcmp(name, "/orterun"); /* Its real name in Open MPI 4. */
+}
+
+void mpirun_ensure_exit(void) {
+    enum { PATIENCE_MILLISECONDS = 5000 };
+    pid_t parent = getppid();
+    struct pollfd mpirun = {.fd = is_mpirun(parent) ? (int)syscall(SYS_pidfd_open, parent, 0) : -1,
+                            .events = POLLIN};
+    if (mpirun.fd < 0 || fork() != 0) {
+        return;
+    }
+    /* Out of the rank's process group and pipes, this outlives it. SIGTERM would only make mpirun wait again.
+     */
+    setsid();
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    if (poll(&mpirun, 1, PATIENCE_MILLISECONDS) == 0) {
+        syscall(SYS_pidfd_send_signal, mpirun.fd, SIGKILL, NULL, 0);
+    }
+    _exit(0);
 }

@@ -7,7 +7,7 @@ build_packages=(
     libcsv-dev libdlpack-dev librandom123-dev libcunit1-dev
 )
 example_packages=("${build_packages[@]}" dataset-fashion-mnist)
-test_packages=("${example_packages[@]}" libonnx-testdata)
+test_packages=("${example_packages[@]}" libonnx-testdata iproute2)
 # shellcheck disable=SC2034 # The scripts that source this file read it.
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy libomp-dev shellcheck)
 

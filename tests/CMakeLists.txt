@@ -40,7 +40,7 @@ foreach(kind unit command ranks)
     endforeach()
 endforeach()
 if(TARGET command_tests)
-    add_dependencies(command_tests weft_command)
+    add_dependencies(command_tests weft_command ranks_tests)
 endif()
 
 # The examples see only the public headers, and check their own results.

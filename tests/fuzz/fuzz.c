@@ -2,7 +2,9 @@
 
 #include "formats/data/samples.h"
 #include "formats/file.h"
+#include "weft/weft.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -46,4 +48,18 @@ void fuzz_samples(Arena *arena, const char *path, const char *options, Error *er
         }
         error_clear(error);
     }
+}
+
+void fuzz_plan(const char *job_path, const char *assignment, int ranks) {
+    WeftJob *job = NULL;
+    char *report = NULL;
+    WeftStatus status = job_path ? weft_job_read(job_path, &job) : weft_job_parse("{}", &job);
+    status = status == WEFT_OK && assignment ? weft_job_set(job, assignment) : status;
+    status = status == WEFT_OK ? weft_job_plan(job, (WeftPlanOptions){.ranks = ranks}, &report) : status;
+    if (status == WEFT_FAILED) {
+        fprintf(stderr, "%s\n", weft_error_message());
+        abort();
+    }
+    free(report);
+    weft_job_destroy(job);
 }

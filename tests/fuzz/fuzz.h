@@ -11,4 +11,8 @@ void fuzz_file(Arena *arena, const char *path, Error *error);
  * integers. */
 void fuzz_samples(Arena *arena, const char *path, const char *options, Error *error);
 
+/* Plans the job, or with NULL an empty one, after the assignment if there is one. It may only succeed or be
+ * refused. */
+void fuzz_plan(const char *job_path, const char *assignment, int ranks);
+
 #endif

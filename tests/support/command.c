@@ -11,13 +11,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *file_text(const char *path) {
+char *file_text(const char *path) {
     MappedFile file;
     REQUIRE(file_map(test_arena, path, &file, test_error));
     return TEXT("%.*s", (int)file.size, file.data);
 }
 
-Outcome run_program(const char *path, const char *const *arguments) {
+pid_t start_program(const char *path, const char *const *arguments) {
     LIST(const char *) line = {0};
     LIST_PUSH(test_arena, &line, path);
     do {
@@ -31,11 +31,20 @@ Outcome run_program(const char *path, const char *const *arguments) {
     pid_t child = 0;
     int failure = posix_spawn(&child, line.items[0], &actions, NULL, (char *const *)line.items, environ);
     posix_spawn_file_actions_destroy(&actions);
+    REQUIRE(!failure);
+    return child;
+}
+
+Outcome finish_program(pid_t child) {
     int status = 0;
-    REQUIRE(!failure && waitpid(child, &status, 0) == child);
+    REQUIRE(waitpid(child, &status, 0) == child);
     return (Outcome){.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
                      .out = file_text(test_path("stdout")),
                      .errors = file_text(test_path("stderr"))};
+}
+
+Outcome run_program(const char *path, const char *const *arguments) {
+    return finish_program(start_program(path, arguments));
 }
 
 Outcome run_weft(const char *const *arguments) {

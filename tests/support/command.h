@@ -5,6 +5,8 @@
 #include "core/tensor.h"
 #include "tests/support/test.h"
 
+#include <sys/types.h>
+
 typedef struct {
     int status; /* 128 and the signal, if one ended it. */
     const char *out;
@@ -15,6 +17,12 @@ typedef struct {
 Outcome run_program(const char *path, const char *const *arguments);
 Outcome run_weft(const char *const *arguments);
 #define WEFT(...) run_weft((const char *const[]){__VA_ARGS__, NULL})
+
+/* The two halves of run_program, for one program at a time. */
+pid_t start_program(const char *path, const char *const *arguments);
+Outcome finish_program(pid_t child);
+
+char *file_text(const char *path);
 
 /* Text in the test's arena. */
 #define TEXT(...) arena_format(test_arena, __VA_ARGS__)

@@ -28,9 +28,12 @@ WEFT_API int weft_world_size(const WeftWorld *world);
  * write a checkpoint after the step under way and return WEFT_OK. One rank's request is enough. */
 WEFT_API void weft_world_request_stop(WeftWorld *world);
 
-/* Local. Whether this is the one rank that should report a failure. That is rank 0, unless a call failed
- * because a rank died or stalled. MPI is of no more use then: report it, destroy the world and exit, or call
- * MPI_Abort. */
+/* Local. Whether a call failed because a rank died, stalled or was cut off. MPI is of no more use then:
+ * report it, and either destroy the world and exit, or call MPI_Abort. */
+WEFT_API bool weft_world_is_lost(const WeftWorld *world);
+
+/* Local. Whether this is the one rank that should report a failure: rank 0, or the first that a lost world
+ * has left. */
 WEFT_API bool weft_world_speaks(const WeftWorld *world);
 
 /* Takes the status of this rank's last call, and gives all ranks the status and message of the first rank
