@@ -27,9 +27,9 @@ typedef struct {
     const Layout *latest; /* Of the last activation that a listed node took. */
 } Reporter;
 
-static const char *text_of(Reporter *reporter, const Layout *layout, int ranks) {
+static const char *text_of(Reporter *reporter, const Layout *layout) {
     void **slot = table_slot(&reporter->texts, &layout, sizeof layout);
-    *slot = *slot ? *slot : (void *)layout_text(reporter->arena, layout, ranks);
+    *slot = *slot ? *slot : (void *)layout_text(reporter->arena, layout, reporter->plan->cluster.ranks);
     return *slot;
 }
 
@@ -129,14 +129,16 @@ static json_t *tensors_json(Reporter *reporter) {
     for (int id = 0; id < graph->values.count; id++) {
         const Value *value = graph->values.items[id];
         if (value->name && value->varies && (value->variable || value->node->phase == PHASE_FORWARD)) {
-            const Layout *layout = assignment_layout(reporter->strategy->assignment, value);
+            const Assignment *assignment = reporter->strategy->assignment;
+            const RankRange ranks = {stage_of(reporter, value->node) * assignment->ranks, assignment->ranks};
+            const Layout *layout = layout_on(assignment->pool, assignment_layout(assignment, value), ranks);
             json_array_append_new(
-                list, json_pack("{ss ss ss so si ss sI}", "name", value->name, "kind",
-                                value->variable ? ROLES[value->variable->role] : "activation", "dtype",
-                                dtype_name(value->dtype), "shape", shape_json(&value->shape), "stage",
-                                stage_of(reporter, value->node), "layout",
-                                text_of(reporter, layout, layout->ranks.count), "block_bytes",
-                                (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
+                list,
+                json_pack("{ss ss ss so si ss sI}", "name", value->name, "kind",
+                          value->variable ? ROLES[value->variable->role] : "activation", "dtype",
+                          dtype_name(value->dtype), "shape", shape_json(&value->shape), "stage",
+                          stage_of(reporter, value->node), "layout", text_of(reporter, layout), "block_bytes",
+                          (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
         }
     }
     return list;
@@ -167,9 +169,8 @@ static json_t *move_json(Reporter *reporter, const Node *node) {
                      PHASES[node->phase], "kind", move_kind_name(summary->kind), "max_received_bytes",
                      summary->most_received * size, "total_received_bytes", summary->all_received * size,
                      "times", times, "group_size", digits_size(&group), "group",
-                     digits_text(reporter->arena, &group), "from",
-                     text_of(reporter, ends[0], plan->cluster.ranks), "to",
-                     text_of(reporter, ends[1], plan->cluster.ranks));
+                     digits_text(reporter->arena, &group), "from", text_of(reporter, ends[0]), "to",
+                     text_of(reporter, ends[1]));
 }
 
 static json_t *moves_json(Reporter *reporter) {

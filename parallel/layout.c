@@ -27,6 +27,12 @@ const Layout *layout_whole(LayoutPool *pool, const Shape *shape, RankRange ranks
     return layout_keep(pool, &layout);
 }
 
+const Layout *layout_on(LayoutPool *pool, const Layout *layout, RankRange ranks) {
+    Layout moved = *layout;
+    moved.ranks = ranks;
+    return layout_keep(pool, &moved);
+}
+
 const Layout *layout_reduced(LayoutPool *pool, const Layout *layout) {
     Layout reduced = *layout;
     reduced.partial = (Digits){0};

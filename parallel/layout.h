@@ -22,6 +22,9 @@ typedef struct {
 const Layout *layout_keep(LayoutPool *pool, const Layout *layout);
 const Layout *layout_whole(LayoutPool *pool, const Shape *shape, RankRange ranks);
 
+/* The same blocks on another range of as many ranks. */
+const Layout *layout_on(LayoutPool *pool, const Layout *layout, RankRange ranks);
+
 /* The same blocks, of a value that is not partial. */
 const Layout *layout_reduced(LayoutPool *pool, const Layout *layout);
 

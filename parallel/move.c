@@ -83,11 +83,12 @@ const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layo
         summary->group = move_group(from, to);
         const bool local = !summary->group.count && from->ranks.first == to->ranks.first &&
                            from->ranks.count == to->ranks.count;
-        for (int member = pool->microbatches - 1; !local && member < to->ranks.count;
-             member += pool->microbatches) {
-            int64_t received = move_received(from, to, to->ranks.first + member);
-            summary->most_received = larger(summary->most_received, received);
-            summary->all_received += received;
+        for (int first = pool->microbatches - 1; !local && first >= 0 && !summary->all_received; first--) {
+            for (int member = first; member < to->ranks.count; member += pool->microbatches) {
+                int64_t received = move_received(from, to, to->ranks.first + member);
+                summary->most_received = larger(summary->most_received, received);
+                summary->all_received += received;
+            }
         }
         summary->kind = classify(from, to, summary);
         *slot = summary;

@@ -29,7 +29,7 @@ int64_t move_received(const Layout *from, const Layout *to, int rank);
 /* MoveSummary.group, without the rest. */
 Digits move_group(const Layout *from, const Layout *to);
 
-/* Looks at every rank, in the last micro-batch, once for each pair of layouts. */
+/* Looks at every rank, in the last micro-batch that moves anything, once for each pair of layouts. */
 const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layout *to);
 
 /* Restates both layouts in one shape: the target's, the source's or, where neither can say both, a flat one.

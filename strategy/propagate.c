@@ -79,18 +79,22 @@ NodeCuts *batch_cuts(const Strategy *strategy, const Digits *digits, Arena *aren
     return all;
 }
 
+static void reach_forward(const Strategy *strategy, bool *reached) {
+    for (int place = 0; place < strategy->leaders.count; place++) {
+        const Node *node = strategy->leaders.items[place];
+        reached[node->id] |= strategy->reasons[node->id] != REASON_NONE;
+        for (int index = 0; index < node->rule->operand_count && !node_is_heavy(node); index++) {
+            reached[node->id] |= reached[node->operands[index]->node->id] && node->operands[index]->varies;
+        }
+    }
+}
+
 /* The nodes that annotations have cut, and the light ones around them, which would only add moves by
  * differing. It stops before a node that shrinks its operand, since the move is cheaper after that. */
 static bool *find_reach(const Strategy *strategy, Arena *arena) {
     const NodeList *nodes = &strategy->leaders;
     bool *reached = ARENA_ARRAY(arena, bool, strategy->assignment->step_node_count);
-    for (int place = 0; place < nodes->count; place++) {
-        const Node *node = nodes->items[place];
-        reached[node->id] = strategy->reasons[node->id] != REASON_NONE;
-        for (int index = 0; index < node->rule->operand_count && !node_is_heavy(node); index++) {
-            reached[node->id] |= reached[node->operands[index]->node->id];
-        }
-    }
+    reach_forward(strategy, reached);
     for (int place = nodes->count - 1; place >= 0; place--) {
         const Node *node = nodes->items[place];
         for (int index = 0; index < node->rule->operand_count && reached[node->id]; index++) {
@@ -100,6 +104,7 @@ static bool *find_reach(const Strategy *strategy, Arena *arena) {
             reached[maker->id] |= !node_is_heavy(maker) && !shrinks;
         }
     }
+    reach_forward(strategy, reached);
     return reached;
 }
 

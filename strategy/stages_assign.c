@@ -116,11 +116,7 @@ const Assignment *stages_assign(const Strategy *strategy, Arena *arena) {
         assignment->nodes[id].cuts.ranks = ranks;
         for (int index = 0; index < node->rule->result_count; index++) {
             const Layout **pinned = &assignment->pinned[node->results[index]->id];
-            if (*pinned) {
-                Layout moved = **pinned;
-                moved.ranks = ranks;
-                *pinned = layout_keep(assignment->pool, &moved);
-            }
+            *pinned = *pinned ? layout_on(assignment->pool, *pinned, ranks) : NULL;
         }
     }
     assignment->ranks *= staged.staging.stages;

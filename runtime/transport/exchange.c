@@ -1,6 +1,8 @@
 #include "runtime/transport/state.h"
 #include "runtime/transport/stream.h"
 
+enum { UNCACHED_BYTES = 16 << 20 }; /* More than a core's share of any last-level cache. */
+
 enum { AXIS_BITS = 3 };
 
 struct Exchange {
@@ -155,6 +157,7 @@ static void add_receives(Exchange *exchange, const ExchangeSpec *spec, const Rou
                                     transfer->peer == rank ? second->peer : transfer->peer);
         stream->after = transfer->turn ? previous : NULL;
         stream->reduction = spec->from->reduction;
+        stream->skips_cache = !spec->from->partial.count && tensor_bytes(&spec->target) >= UNCACHED_BYTES;
         previous = stream;
         index += has_own && second != transfer;
     }

@@ -3,9 +3,31 @@
 #include "core/integer.h"
 #include "ops/primitives/elementwise.h"
 
+#include <string.h>
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 enum {
     OWN_CHUNK_BYTES = 64 << 10
 }; /* A copy within the rank pauses this often, to keep the channels busy. */
+
+/* Writes whole lines past the cache, which saves reading them first. */
+static void copy_past_cache(char *to, const char *from, int64_t bytes) {
+    int64_t done = 0;
+#if defined(__SSE2__)
+    enum { LINE = 64 };
+    done = smaller((int64_t)(-(uintptr_t)to % LINE), bytes);
+    memcpy(to, from, done);
+    for (; done + LINE <= bytes; done += LINE) {
+        for (int piece = 0; piece < LINE; piece += sizeof(__m128i)) {
+            _mm_stream_si128((__m128i *)(to + done + piece),
+                             _mm_loadu_si128((const __m128i *)(from + done + piece)));
+        }
+    }
+#endif
+    memcpy(to + done, from + done, bytes - done);
+}
 
 static Tensor row_tensor(Row row, int64_t length) {
     return (Tensor){.data = row.data, .dtype = row.dtype, .shape = SHAPE(length), .strides = {row.stride}};
@@ -41,6 +63,8 @@ static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int6
         combine(stream->reduction, rows[TARGET], rows[TARGET], incoming, length);
     } else if (slot.data && rows[SOURCE].data) {
         combine(stream->reduction, rows[TARGET], rows[SOURCE], slot, length);
+    } else if (stream->skips_cache && rows[TARGET].stride == 1 && incoming.stride == 1) {
+        copy_past_cache(rows[TARGET].data, incoming.data, length * dtype_size(incoming.dtype));
     } else if (rows[TARGET].data != incoming.data) {
         row_convert(rows[TARGET], incoming, length);
     }
@@ -72,6 +96,11 @@ bool stream_advance(Stream *stream) {
         left -= length;
     }
     stream->done += chunk;
+#if defined(__SSE2__)
+    if (stream->skips_cache) {
+        _mm_sfence();
+    }
+#endif
     if (channel) {
         channel_pass(channel, chunk * size);
     }

@@ -262,7 +262,8 @@ Graph *random_forward_graph(Dice *dice, DType dtype) {
             shape.dims[axis] = random_extent(&maker);
         }
     } while (shape_count(&shape) > MOST_ELEMENTS);
-    Value *last = operand(&maker, shape);
+    Value *last = new_variable(&maker, random_tensor(dice, dtype, shape), dice_chance(dice, 0.2));
+    LIST_PUSH(test_arena, &maker.made, last);
     for (int number = 0, count = 2 + pick(&maker, 6);
          number < count && shape_count(&last->shape) <= MOST_ELEMENTS; number++) {
         Value *x = maker.made.items[pick(&maker, maker.made.count)];

@@ -1,0 +1,88 @@
+#include "tests/command/transformer.h"
+#include "tests/support/blocks.h"
+
+#include <math.h>
+#include <string.h>
+
+static int stage_of(const json_t *plan, const char *name) {
+    const json_t *nodes = json_object_get(plan, "nodes");
+    for (size_t index = 0; index < json_array_size(nodes); index++) {
+        if (!strcmp(json_string_value(json_object_get(json_array_get(nodes, index), "name")), name)) {
+            return (int)json_integer_value(json_object_get(json_array_get(nodes, index), "stage"));
+        }
+    }
+    return -1;
+}
+
+TEST(pipeline, stages_and_uneven_microbatches_give_one_ranks_losses) {
+    const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
+    CHECK_SAME_LOSSES(alone, "--ranks=1", "--set=parallel.microbatches=4");
+    CHECK_SAME_LOSSES(alone, "--ranks=2",
+                      "--set=parallel={stages: 2, interleave: 2, microbatches: 5, recompute: true}");
+    CHECK_SAME_LOSSES(alone, "--ranks=3",
+                      "--set=parallel={stages: [[embed, 'h0.*'], ['h[12].*'], ['h3.*']], microbatches: 7}");
+    CHECK_SAME_LOSSES(
+        alone, "--ranks=8",
+        "--set=parallel={stages: 2, mesh: {dp: 2, tp: 2}, layouts: {'*.up.weight': [null, tp]}, zero: 3}");
+}
+
+TEST(pipeline, a_run_goes_on_with_other_stages) {
+    const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
+    static const char *const PARALLEL[] = {"{stages: 2, microbatches: 3}", "{}",
+                                           "{stages: 2, microbatches: 1}"};
+    for (int step = 0; step < COUNT_OF(PARALLEL); step++) {
+        CHECK_SUCCEEDED(WEFT("train", transformer_job(), "--ranks=2", "--set=train.output=moved",
+                             TEXT("--set=train.steps=%d", step + 1),
+                             TEXT("--set=parallel=%s", PARALLEL[step])));
+    }
+    const Tensor losses = run_metric(test_path("moved"), "loss");
+    const Tensor expected = tensor_slice(&alone, 0, 0, COUNT_OF(PARALLEL));
+    CHECK(tensor_distance(&losses, &expected, 1) < 1e-5);
+}
+
+TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
+    const json_t *plan = PLAN(transformer_job(), "--ranks=4",
+                              "--set=parallel={mode: data_parallel, stages: 2, microbatches: 3}");
+    CHECK(stage_of(plan, "h1.q") == 0 && stage_of(plan, "h2.down") == 1);
+    const json_t *moves = json_object_get(plan, "moves");
+    for (size_t index = 0; index < json_array_size(moves); index++) {
+        const json_t *move = json_array_get(moves, index);
+        const bool reduces = strstr(json_string_value(json_object_get(move, "kind")), "reduce") != NULL;
+        CHECK(!reduces || json_integer_value(json_object_get(move, "times")) == 1);
+    }
+    const json_t *last = json_array_get(json_object_get(json_object_get(plan, "pipeline"), "stages"), 1);
+    const json_t *timeline = json_object_get(last, "timeline");
+    CHECK(!strcmp(
+        json_string_value(json_object_get(json_array_get(timeline, json_array_size(timeline) - 1), "pass")),
+        "weight gradient"));
+}
+
+TEST(pipeline, impossible_stages_are_refused) {
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=4", "--set=parallel.stages=3"), 2,
+                  "3 stages need a multiple of 3 ranks, not 4");
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.stages=[['h1.*'], ['h0.*']]"),
+                  2, "node 'h1.norm1' is placed in stage 0, but needs a result of stage 1");
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=200", "--set=parallel.stages=200"), 2,
+                  "can be cut into at most");
+}
+
+/* Each half of the batch is one number and its negative, so by itself it is normalised to 1 and -1. */
+TEST(pipeline, a_batch_norm_needs_leave_to_go_by_microbatch) {
+    const Tensor x = tensor_of(DTYPE_F32, SHAPE(4, 1), (double[]){1, -1, 7, -7});
+    const Tensor y = tensor_of(DTYPE_F32, x.shape, (double[]){1, -1, 1, -1});
+    write_npy_file("x.npy", &x, false);
+    write_npy_file("y.npy", &y, false);
+    const char *job = test_write_text(
+        "job.yaml",
+        "model:\n  inputs: {x: {shape: [4, 1]}}\n  outputs: [out]\n"
+        "  params: {w: {shape: [1], init: ones}, g: {shape: [1], init: ones}, b: {shape: [1], init: zeros}, "
+        "m: {shape: [1], init: zeros}, v: {shape: [1], init: ones}}\n"
+        "  nodes: [{op: Mul, in: [x, w], out: [h]}, {name: bn, op: BatchNormalization, in: [h, g, b, m, v], "
+        "out: [out]}]\n"
+        "loss: {kind: mse, target: y}\ndata: {train: {x: x.npy, y: y.npy}}\noptimizer: {kind: sgd, lr: 0.1}\n"
+        "train: {steps: 1, shuffle: false, output: run}\nparallel: {microbatches: 2}\n");
+    CHECK_STOPPED(WEFT("train", job), 2, "node 'bn' mixes the samples");
+    CHECK_SUCCEEDED(WEFT("train", job, "--set=parallel.microbatch_statistics=true"));
+    const Tensor losses = run_metric(test_path("run"), "loss");
+    CHECK(fabs(tensor_real(&losses, 0)) < 1e-6);
+}
