@@ -1,0 +1,123 @@
+/* `weft jacobian`, and jobs whose inputs have their own sample counts or come from memory. */
+#include "formats/safetensors.h"
+#include "tests/command/linear_model.h"
+#include "tests/support/library.h"
+
+#include <math.h>
+
+enum { ROWS = 203, INPUTS = 2, HIDDEN = 300 };
+
+static const char NETWORK[] = "model:\n"
+                              "  inputs: {x: {shape: [batch, 2], dtype: f32}}\n"
+                              "  params: {w: {shape: [2, 300]}}\n"
+                              "  nodes:\n"
+                              "    - {op: MatMul, in: [x, w], out: [h]}\n"
+                              "    - {op: Tanh, in: [h], out: [t]}\n"
+                              "    - {op: ReduceSum, in: [t], out: [y], attrs: {axes: [1]}}\n"
+                              "    - {op: ArgMax, in: [t], out: [which]}\n"
+                              "    - {op: ReduceSum, in: [t], out: [mixed], attrs: {axes: [0]}}\n"
+                              "  outputs: [y, which, mixed]\n";
+
+static void check_jacobians(const char *out, const Tensor *x, const Tensor *w) {
+    Tensor of_y = zero_tensor(DTYPE_F64, SHAPE(ROWS, 1, INPUTS, HIDDEN));
+    Tensor of_mixed = zero_tensor(DTYPE_F64, SHAPE(1, HIDDEN, INPUTS, HIDDEN));
+    for (int at = 0; at < ROWS * INPUTS * HIDDEN; at++) {
+        const int row = at / (INPUTS * HIDDEN);
+        const int unit = at % HIDDEN;
+        const double t = tanh(tensor_real(x, 2 * row) * tensor_real(w, unit) +
+                              tensor_real(x, 2 * row + 1) * tensor_real(w, HIDDEN + unit));
+        ((double *)of_y.data)[at] = (1 - t * t) * tensor_real(x, at / HIDDEN);
+        ((double *)of_mixed.data)[unit * INPUTS * HIDDEN + at % (INPUTS * HIDDEN)] +=
+            ((double *)of_y.data)[at];
+    }
+    CHECK(tensor_distance((Tensor[]){saved_tensor(out, "jacobian.y.w")}, &of_y, 1) < 1e-5);
+    CHECK(tensor_distance((Tensor[]){saved_tensor(out, "jacobian.mixed.w")}, &of_mixed, 1) < 1e-5);
+}
+
+/* The basis for `mixed` gives a tensor of 73 MB, so it goes in chunks. */
+TEST(jacobian, equals_the_formula_on_any_ranks_and_in_chunks) {
+    Dice dice = {1};
+    const Tensor given[] = {random_tensor(&dice, DTYPE_F32, SHAPE(ROWS, INPUTS)),
+                            random_tensor(&dice, DTYPE_F32, SHAPE(INPUTS, HIDDEN))};
+    const char *job = test_write_text("job.yaml", NETWORK);
+    const char *in = test_path("in.safetensors");
+    REQUIRE(safetensors_save(in, (const char *[]){"x", "w"}, given, 2, test_error));
+    for (int ranks = 1; ranks <= 4; ranks++) {
+        const char *out = test_path(TEXT("out%d.safetensors", ranks));
+        CHECK_SUCCEEDED(WEFT("jacobian", job, "--inputs", in, "--wrt=w", "--out", out,
+                             TEXT("--ranks=%d", ranks), "--set",
+                             ranks % 2 ? "parallel.memory=96MiB" : "parallel.mode=data_parallel"));
+        check_jacobians(out, &given[0], &given[1]);
+    }
+    CHECK_STOPPED(WEFT("jacobian", job, "--inputs", in, "--wrt=v", "--out", test_path("none")), 2,
+                  "'v' is no floating input");
+    CHECK_STOPPED(WEFT("jacobian", job, "--inputs", in, "--out", test_path("none")), 2, "needs --wrt");
+}
+
+/* The loss is the sum of each step's samples. */
+TEST(jacobian, inputs_go_round_at_their_own_pace) {
+    static const double LOSSES[] = {1 + 2 + 10, 3 + 1 + 20, 2 + 3 + 10};
+    test_write_text("inside.csv", "inside\n1\n2\n3\n");
+    test_write_text("edge.csv", "edge\n10\n20\n");
+    const char *job = test_write_text(
+        "job.yaml", "model:\n"
+                    "  inputs: {inside: {shape: [batch], dtype: f32}, edge: {shape: [1], dtype: f32}}\n"
+                    "  params: {w: {shape: [1], init: ones}}\n"
+                    "  nodes:\n"
+                    "    - {op: Concat, in: [inside, edge], out: [all], attrs: {axis: 0}}\n"
+                    "    - {op: Mul, in: [all, w], out: [scaled]}\n"
+                    "    - {op: ReduceSum, in: [scaled], out: [total]}\n"
+                    "  outputs: [total]\n"
+                    "loss: {kind: output}\n"
+                    "data: {train: {inside: inside.csv, edge: edge.csv}}\n"
+                    "optimizer: {kind: sgd, lr: 0}\n"
+                    "train: {batch: 2, steps: 3, shuffle: false, output: run}\n");
+    CHECK_SUCCEEDED(WEFT("train", job, "--ranks=2"));
+    CHECK(tensor_distance((Tensor[]){run_metric(test_path("run"), "loss")},
+                          (Tensor[]){tensor_of(DTYPE_F64, SHAPE(3), LOSSES)}, 1) == 0);
+}
+
+TEST(jacobian, burgers_trains_alike_on_one_and_three_ranks) {
+    Tensor losses[2];
+    for (int run = 0; run < 2; run++) {
+        const char *folder = test_path(TEXT("run%d", run));
+        CHECK_SUCCEEDED(WEFT("train", SOURCE_FOLDER "/configs/burgers/job.yaml",
+                             TEXT("--ranks=%d", 1 + 2 * run), "--set=train.steps=40",
+                             "--set=parallel.mode=data_parallel", TEXT("--set=train.output=%s", folder)));
+        losses[run] = run_metric(folder, "loss");
+    }
+    CHECK(tensor_real(&losses[0], 39) < 0.9 * tensor_real(&losses[0], 0));
+    CHECK(tensor_distance(&losses[1], &losses[0], 0) < 1e-3);
+}
+
+static WeftList *linear(const WeftList *arguments, void *context) {
+    const LinearModel *model = context;
+    WeftTensor *weight =
+        weft_parameter_of("weight", weft_wrap((WeftDType)model->weight.dtype, WEFT_SHAPE(FEATURES, CLASSES),
+                                              model->weight.data, NULL));
+    WeftTensor *bias = weft_parameter_of(
+        "bias", weft_wrap((WeftDType)model->bias.dtype, WEFT_SHAPE(CLASSES), model->bias.data, NULL));
+    return WEFT_LIST(weft_add(weft_matmul(weft_list_item(arguments, 0), weight), bias));
+}
+
+TEST(jacobian, a_function_on_data_in_memory_trains_like_the_job_file) {
+    test_scope();
+    LinearModel model = linear_model_create();
+    CHECK_SUCCEEDED(WEFT("train", model.job));
+    WeftJob *job = NULL;
+    WeftWorld *world = NULL;
+    REQUIRE(weft_job_read(model.job, &job) == WEFT_OK && weft_world_create(&world) == WEFT_OK);
+    weft_job_set(job, TEXT("train.output=%s", test_path("again")));
+    weft_job_set(job, "loss.output=y");
+    weft_job_set_model(job, (WeftModel){weft_function(linear, &model),
+                                        WEFT_INPUTS({"x", (WeftDType)model.x.dtype, {2, {-1, FEATURES}}}),
+                                        WEFT_OUTPUTS("y")});
+    weft_job_set_data(job, "train", "x",
+                      weft_wrap((WeftDType)model.x.dtype, WEFT_SHAPE(SAMPLES, FEATURES), model.x.data, NULL));
+    const WeftStatus status = weft_job_train(job, world, NULL, NULL);
+    CHECK_THAT(status == WEFT_OK, "%s", weft_error_message());
+    weft_job_destroy(job);
+    weft_world_destroy(world);
+    CHECK(tensor_distance((Tensor[]){run_metric(test_path("again"), "loss")},
+                          (Tensor[]){run_metric(model.run, "loss")}, 1) < 1e-6);
+}
