@@ -2,6 +2,7 @@
 #ifndef WEFT_API_JOB_H
 #define WEFT_API_JOB_H
 
+#include "api/cluster_file.h"
 #include "formats/onnx/model.h"
 #include "ops/training/loss.h"
 #include "ops/training/optimizer.h"
@@ -52,6 +53,7 @@ typedef struct {
     Optimizer optimizer;
     JobTraining training;
     Parallelism parallelism;
+    ClusterDescription cluster;
     int ranks;      /* To plan for. */
     int threads;    /* Of a rank, or 0 for its cores. */
     double timeout; /* Seconds that a rank waits for another. */
@@ -64,6 +66,9 @@ Job *job_from_document(Arena *arena, const Entry *root, const char *path, Error 
 bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *error);
 bool job_read_loss(Arena *arena, const Entry *section, JobLoss *loss, Error *error);
 bool job_read_optimizer(Arena *arena, const Entry *section, Optimizer *optimizer, Error *error);
+
+/* A whole number from 1 to `most`. */
+bool job_read_count(const Entry *entry, int most, int *count, Error *error);
 
 /* A map's `stages`, `interleave` and `microbatches`. */
 bool job_read_staging(const Entry *section, Staging *staging, Error *error);

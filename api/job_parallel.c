@@ -2,6 +2,7 @@
 #include "api/job.h"
 
 #include "api/plan_file.h"
+#include "core/integer.h"
 #include "formats/file.h"
 #include "runtime/transport.h"
 
@@ -75,7 +76,7 @@ static bool read_each(Arena *arena, const Entry *map, ItemReader *read, Parallel
     return true;
 }
 
-static bool read_count(const Entry *entry, int most, int *count, Error *error) {
+bool job_read_count(const Entry *entry, int most, int *count, Error *error) {
     int64_t given = *count;
     const bool read = entry_integer(entry, 1, most, &given, error);
     *count = (int)given;
@@ -85,12 +86,13 @@ static bool read_count(const Entry *entry, int most, int *count, Error *error) {
 bool job_read_staging(const Entry *section, Staging *staging, Error *error) {
     enum { MOST_STAGES = 256, MOST_INTERLEAVED = 16, MOST_MICROBATCHES = 4096 };
     const Entry *stages = entry_find(section, "stages");
-    if (!read_count(entry_find(section, "interleave"), MOST_INTERLEAVED, &staging->interleave, error) ||
-        !read_count(entry_find(section, "microbatches"), MOST_MICROBATCHES, &staging->microbatches, error)) {
+    if (!job_read_count(entry_find(section, "interleave"), MOST_INTERLEAVED, &staging->interleave, error) ||
+        !job_read_count(entry_find(section, "microbatches"), MOST_MICROBATCHES, &staging->microbatches,
+                        error)) {
         return false;
     }
     if (!stages || stages->kind != ENTRY_LIST) {
-        return read_count(stages, MOST_STAGES, &staging->stages, error);
+        return job_read_count(stages, MOST_STAGES, &staging->stages, error);
     }
     const int interleave = staging->interleave ? staging->interleave : 1;
     staging->stages = stages->count / interleave;
@@ -158,7 +160,7 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
     bool read = entry_check_keys(section,
                                  NAMES("mode", "ranks", "threads", "memory", "zero", "shard", "mesh",
                                        "layouts", "recompute", "plan", "stages", "interleave", "microbatches",
-                                       "microbatch_statistics", "timeout"),
+                                       "microbatch_statistics", "timeout", "cluster"),
                                  error) &&
                 entry_choice(entry_find(section, "mode"),
                              NAMES("auto_parallel", "semi_auto_parallel", "data_parallel"), &mode, error) &&
@@ -168,6 +170,7 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
                 entry_bytes(entry_find(section, "memory"), &parallelism->memory, error) &&
                 entry_integer(entry_find(section, "zero"), 0, 3, &zero, error) &&
                 read_recompute(arena, entry_find(section, "recompute"), parallelism, error) &&
+                cluster_read(arena, entry_find(section, "cluster"), job->path, &job->cluster, error) &&
                 read_plan(arena, entry_find(section, "plan"), job, error) &&
                 read_each(arena, entry_find(section, "shard"), read_shard, parallelism, error) &&
                 read_each(arena, entry_find(section, "mesh"), read_mesh_axis, parallelism, error) &&
@@ -179,7 +182,10 @@ bool job_read_parallel(Arena *arena, const Entry *section, Job *job, Error *erro
     parallelism->memory_is_given = entry_find(section, "memory") != NULL;
     parallelism->memory_place =
         parallelism->memory_is_given ? entry_find(section, "memory")->place : job->root->place;
-    job->ranks = ranks ? (int)ranks : parallelism->saved ? parallelism->saved->ranks : 1;
+    job->ranks = ranks ? (int)ranks
+                 : parallelism->saved
+                     ? parallelism->saved->ranks
+                     : (int)(larger(job->cluster.nodes, 1) * larger(job->cluster.ranks_per_node, 1));
     job->threads = (int)threads;
     return read;
 }

@@ -1,11 +1,9 @@
 #include "api/plan_file.h"
 
 #include "api/job.h"
-#include "formats/file.h"
+#include "api/json_file.h"
 #include "strategy/saved.h"
 
-#include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { PLAN_VERSION = 1 };
@@ -47,13 +45,7 @@ static json_t *saved_json(const SavedPlan *saved) {
 
 bool plan_file_write(const Plan *plan, const char *path, Error *error) {
     Arena scratch = {0};
-    json_t *json = saved_json(strategy_save(plan->strategy, &scratch));
-    char *text = json_dumps(json, JSON_INDENT(2));
-    const char *lines = text ? arena_format(&scratch, "%s\n", text) : NULL;
-    const bool written = lines ? file_replace(path, lines, (int64_t)strlen(lines), error)
-                               : FAIL(error, "%s: out of memory for the plan", path);
-    free(text);
-    json_decref(json);
+    const bool written = json_file_replace(path, saved_json(strategy_save(plan->strategy, &scratch)), error);
     arena_release(&scratch);
     return written;
 }

@@ -1,6 +1,7 @@
 #include "api/plan_report.h"
 
 #include "api/schedule_report.h"
+#include "core/integer.h"
 #include "parallel/layout_text.h"
 #include "parallel/move.h"
 #include "parallel/pipeline/microbatch.h"
@@ -197,10 +198,13 @@ static json_t *memory_json(const Estimate *estimate, int64_t limit) {
 
 static json_t *cluster_json(const Cluster *cluster) {
     const Link *network = &cluster->rates.links[LEVEL_NETWORK];
-    return json_pack("{si si sf sf sf sf}", "ranks_per_node", cluster->ranks_per_node, "threads",
-                     cluster->threads, "flops", cluster->rates.flops, "memory_bandwidth",
-                     cluster->rates.memory_bandwidth, "network_latency", network->latency,
-                     "network_bandwidth", network->bandwidth);
+    const Link *package = &cluster->rates.links[LEVEL_PACKAGE];
+    return json_pack(
+        "{si si si sf sf si sf sf sf sf}", "nodes", (int)ceil_divide(cluster->ranks, cluster->ranks_per_node),
+        "ranks_per_node", cluster->ranks_per_node, "ranks_per_package", cluster->ranks_per_package,
+        "package_latency", package->latency, "package_bandwidth", package->bandwidth, "threads",
+        cluster->threads, "flops", cluster->rates.flops, "memory_bandwidth", cluster->rates.memory_bandwidth,
+        "network_latency", network->latency, "network_bandwidth", network->bandwidth);
 }
 
 static json_t *estimate_json(const Estimate *estimate) {

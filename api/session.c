@@ -2,6 +2,7 @@
 
 #include "api/consistency.h"
 #include "api/function/model.h"
+#include "runtime/calibration.h"
 
 #include <string.h>
 
@@ -26,17 +27,29 @@ bool session_agree(Session *session) {
                               : !error_is_set(session->error);
 }
 
+/* The real cluster, with the job's rates. Only a search and the placing of stages depend on the network's. */
+static void place_ranks(Session *session) {
+    Job *job = session->job;
+    Parallelism *parallelism = &job->parallelism;
+    Placement *placement = &session->placement;
+    transport_set_timeout(session->transport, job->timeout);
+    if (!placement_apply(session->arena, session->transport, job->threads, placement, session->error)) {
+        return;
+    }
+    parallelism->memory = parallelism->memory_is_given ? parallelism->memory : placement->memory_bytes;
+    placement->cluster.rates = job->cluster.rates;
+    transport_broadcast(session->transport, &placement->cluster.rates, sizeof(Rates), 0);
+    if (!parallelism->saved && (parallelism->mode == MODE_AUTO_PARALLEL || parallelism->staging.stages > 1)) {
+        calibrate_network_roughly(session->transport, &placement->cluster, session->error);
+    }
+}
+
 bool session_open(Session *session, const WeftJob *job, WeftWorld *world) {
     session->source = job;
     session->transport = world ? world->transport : NULL;
     bool opened = open_files(session, job);
     if (world && ranks_share_job(session) && opened) {
-        transport_set_timeout(session->transport, session->job->timeout);
-        placement_apply(session->arena, session->transport, session->job->threads, &session->placement,
-                        session->error);
-        Parallelism *parallelism = &session->job->parallelism;
-        parallelism->memory =
-            parallelism->memory_is_given ? parallelism->memory : session->placement.memory_bytes;
+        place_ranks(session);
     }
     return session_agree(session);
 }

@@ -103,9 +103,13 @@ static WeftStatus run_on_ranks(const Options *options, bool understood) {
     if (status != WEFT_OK) {
         return status;
     }
-    status = understood ? weft_world_agree(world, read_job(options, &job)) : WEFT_BAD_INPUT;
-    if (status == WEFT_OK) {
-        status = run_job(options, job, world);
+    if (!understood) {
+        status = WEFT_BAD_INPUT;
+    } else if (options->command == COMMAND_CALIBRATE) {
+        status = weft_world_calibrate(world, options->out);
+    } else {
+        status = weft_world_agree(world, read_job(options, &job));
+        status = status == WEFT_OK ? run_job(options, job, world) : status;
     }
     if (weft_world_speaks(world) && understood) {
         explain(status);

@@ -16,6 +16,7 @@ static const char HELP[] =
     "  weft jacobian JOB --inputs IN --wrt NAME --out OUT\n"
     "                                                  Each output's Jacobian by an input or parameter\n"
     "  weft predict JOB --inputs IN --out OUT          The model's outputs for any number of samples\n"
+    "  weft calibrate --out FILE                       Measure the ranks' cluster, for parallel.cluster\n"
     "\n"
     "JOB is a YAML file (see docs/job-file.md). IN and OUT are safetensors files.\n"
     "\n"
@@ -34,8 +35,8 @@ static const char HELP[] =
     "\n"
     "Exit status: 0 on success, 2 for a bad job, model, strategy or data, 1 for a failure while running.\n";
 
-static const char *const COMMANDS[] = {"plan",    "train", "grad",    "jacobian",
-                                       "predict", "help",  "version", NULL};
+static const char *const COMMANDS[] = {"plan",      "train", "grad",    "jacobian", "predict",
+                                       "calibrate", "help",  "version", NULL};
 static const char *const STYLES[] = {"auto", "live", "lines", "none", NULL};
 
 enum {
@@ -162,25 +163,39 @@ static bool take_operand(Options *options, const char **command, const char *ope
     return true;
 }
 
-static bool check_command(Options *options, const char *name) {
-    if (!name) {
-        return complain(options, "give a command: plan, train, grad, jacobian or predict");
-    }
-    if (index_of(name, COMMANDS) < 0) {
-        return complain(
-            options, "unknown command '%s'; the commands are plan, train, grad, jacobian and predict", name);
-    }
-    Command command = options->command = (Command)index_of(name, COMMANDS);
-    bool takes_files = command == COMMAND_GRAD || command == COMMAND_JACOBIAN || command == COMMAND_PREDICT;
-    if (command == COMMAND_HELP || command == COMMAND_VERSION) {
-        return true;
+static bool check_files(Options *options, const char *name) {
+    const Command command = options->command;
+    if (command == COMMAND_CALIBRATE) {
+        return (options->out && !options->job && !options->inputs && !options->assignment_count) ||
+               complain(options, "calibrate needs --out, and takes no job, --set or --inputs");
     }
     if (!options->job) {
         return complain(options, "%s needs a job file", name);
     }
+    bool takes_files = command == COMMAND_GRAD || command == COMMAND_JACOBIAN || command == COMMAND_PREDICT;
     if (takes_files ? !options->inputs || !options->out : options->inputs || options->out) {
         return complain(options,
                         takes_files ? "%s needs --inputs and --out" : "%s takes no --inputs or --out", name);
+    }
+    return true;
+}
+
+static bool check_command(Options *options, const char *name) {
+    if (!name) {
+        return complain(options, "give a command: plan, train, grad, jacobian, predict or calibrate");
+    }
+    if (index_of(name, COMMANDS) < 0) {
+        return complain(
+            options,
+            "unknown command '%s'; the commands are plan, train, grad, jacobian, predict and calibrate",
+            name);
+    }
+    Command command = options->command = (Command)index_of(name, COMMANDS);
+    if (command == COMMAND_HELP || command == COMMAND_VERSION) {
+        return true;
+    }
+    if (!check_files(options, name)) {
+        return false;
     }
     if ((command == COMMAND_JACOBIAN) != (options->wrt != NULL)) {
         return complain(options, options->wrt ? "%s takes no --wrt" : "%s needs --wrt", name);

@@ -146,8 +146,21 @@ static void print_time(const char *title, const json_t *estimate, FILE *out) {
             field(estimate, "peak_bytes", AS_BYTES).text);
 }
 
+static void print_assumptions(const json_t *cluster, FILE *out) {
+    fprintf(
+        out,
+        "\nAssumed (see parallel.cluster): %s node(s) of %s rank(s), %s a package, with %s thread(s) each;\n",
+        field(cluster, "nodes", AS_TEXT).text, field(cluster, "ranks_per_node", AS_TEXT).text,
+        field(cluster, "ranks_per_package", AS_TEXT).text, field(cluster, "threads", AS_TEXT).text);
+    fprintf(out, "  %s/s and %s/s of memory a core; %s/s and %s in a package, %s/s and %s between nodes.\n",
+            field(cluster, "flops", AS_FLOPS).text, field(cluster, "memory_bandwidth", AS_BYTES).text,
+            field(cluster, "package_bandwidth", AS_BYTES).text,
+            field(cluster, "package_latency", AS_SECONDS).text,
+            field(cluster, "network_bandwidth", AS_BYTES).text,
+            field(cluster, "network_latency", AS_SECONDS).text);
+}
+
 static void print_summary(const json_t *plan, FILE *out) {
-    const json_t *cluster = json_object_get(plan, "cluster");
     const json_t *model = json_object_get(plan, "model");
     const json_t *gap = json_object_get(plan, "optimality_gap");
     fprintf(out, "\nPredicted step\n");
@@ -159,11 +172,7 @@ static void print_summary(const json_t *plan, FILE *out) {
         fprintf(out, "  No candidate is more than %.2f%% faster under the cost model.\n",
                 100 * json_number_value(gap));
     }
-    fprintf(out, "\nAssumed: %s rank(s) a node with %s thread(s) each, %s/s and %s/s of memory a core,\n",
-            field(cluster, "ranks_per_node", AS_TEXT).text, field(cluster, "threads", AS_TEXT).text,
-            field(cluster, "flops", AS_FLOPS).text, field(cluster, "memory_bandwidth", AS_BYTES).text);
-    fprintf(out, "  and between nodes %s/s and %s.\n", field(cluster, "network_bandwidth", AS_BYTES).text,
-            field(cluster, "network_latency", AS_SECONDS).text);
+    print_assumptions(json_object_get(plan, "cluster"), out);
     if (model) {
         fprintf(out, "Model: %s trainable and %s frozen tensor(s), %s dropout(s).\n",
                 field(model, "trainable_tensors", AS_TEXT).text, field(model, "frozen_tensors", AS_TEXT).text,

@@ -32,6 +32,9 @@ typedef struct {
     /* The scratch bytes for a call that is complete but for data and scratch, or -1 to decline it. */
     int64_t (*scratch_bytes)(const Call *call);
     Kernel *run;
+    /* Optional, where that is not the rule's count: the arithmetic that a large matrix product would do in
+     * the time of the call, on one thread. */
+    double (*flops)(const Call *call);
 } FastKernel;
 
 /* Builds the gradients of a node's operands from the cotangents of its results. */

@@ -134,14 +134,16 @@ static Share agree_on_shares(Arena *arena, Transport *transport, hwloc_topology_
         .processor_quota = limits.processors,
     };
     Share share = host_share(arena, &host, transport_node_rank(transport));
-    int64_t most[] = {host.ranks, -choose_threads(threads, &share), -node_memory(&limits) / host.ranks};
+    int64_t most[] = {host.ranks, -choose_threads(threads, &share), -node_memory(&limits) / host.ranks,
+                      ceil_divide(host.ranks, host_package_count(arena, &host))};
     transport_maximum(transport, most, COUNT_OF(most));
     int64_t crowded = host_is_crowded(&host, (int)-most[1]);
     transport_maximum(transport, &crowded, 1);
     *placement = (Placement){
         .cluster = {.ranks = transport_size(transport),
                     .ranks_per_node = (int)most[0],
-                    .threads = (int)-most[1]},
+                    .threads = (int)-most[1],
+                    .ranks_per_package = (int)most[3]},
         .memory_bytes = -most[2],
         .crowded = crowded,
     };
@@ -181,10 +183,12 @@ bool placement_preview(int ranks, int threads, Placement *placement, Error *erro
         }
         Share share = host_share(&scratch, &host, 0);
         threads = choose_threads(threads, &share);
+        const int in_node = ranks <= LARGEST_NODE ? ranks : USUAL_NODE;
         *placement = (Placement){
             .cluster = {.ranks = ranks,
-                        .ranks_per_node = ranks <= LARGEST_NODE ? ranks : USUAL_NODE,
-                        .threads = threads},
+                        .ranks_per_node = in_node,
+                        .threads = threads,
+                        .ranks_per_package = (int)ceil_divide(in_node, host_package_count(&scratch, &host))},
             .memory_bytes = node_memory(&limits) / host.ranks,
             .crowded = host_is_crowded(&host, threads),
         };

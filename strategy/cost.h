@@ -10,12 +10,17 @@ Cluster cluster_with_defaults(const Cluster *cluster);
 
 typedef struct {
     double flops;
-    double bytes;     /* Read and written. */
-    double footprint; /* The bytes that the rank goes through before it needs these again. */
-    bool heavy;       /* Its arithmetic is a matrix product's. */
+    double bytes;       /* Read and written. */
+    double fresh_bytes; /* Those of them that were in use a moment ago. */
+    double footprint;   /* What the rank goes through before it needs the others again. */
+    double lookups;     /* Rows that it looks up in a table. */
+    bool heavy;         /* Its arithmetic is a matrix product's. */
 } Work;
 
 double cost_of_work(const Cluster *cluster, const Work *work);
+
+/* How many indices a node goes through in these blocks of its operands, if it looks up rows. */
+double cost_lookups(const Node *node, const int64_t *operand_elements);
 
 /* A guess at a node's share of a program, before there is one. */
 double cost_of_node(const Cluster *cluster, LayoutPool *pool, const Node *node, const NodeCuts *cuts,

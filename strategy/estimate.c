@@ -46,21 +46,59 @@ static MoveCost move_cost(const Sharded *sharded, const Node *node, const Cluste
     return *(const MoveCost *)*slot;
 }
 
+/* What a band's task finds in cache: the lanes, and what an earlier task of the band has just touched.
+ * `latest` has the last band to touch each buffer. */
+static double fresh_bytes(const Task *task, const Band **latest) {
+    int64_t bytes = 0;
+    for (int place = 0; task->band && place < task->place_count; place++) {
+        const Buffer *buffer = task->places[place].buffer;
+        bytes += buffer->home == HOME_LANE || latest[buffer->id] == task->band
+                     ? place_bytes(&task->places[place])
+                     : 0;
+        latest[buffer->id] = task->band;
+    }
+    return (double)bytes;
+}
+
+/* Of one slice. */
+static Work task_work(const Program *program, int index, const Band **latest) {
+    const Task *task = program->tasks.items[index];
+    const TaskSummary summary = program_task_summary(program, index);
+    Work work = {.flops = summary.flops / summary.slices,
+                 .bytes = (double)summary.bytes / summary.slices,
+                 .fresh_bytes = fmin(fresh_bytes(task, latest), (double)summary.bytes) / summary.slices};
+    if (task->kind != TASK_KERNEL) {
+        return work;
+    }
+    int64_t elements[MAX_OPERANDS];
+    for (int place = 0; place < task->read_count; place++) {
+        elements[place] = shape_count(&task->places[place].tensor.shape);
+    }
+    work.lookups = cost_lookups(task->node, elements) / summary.slices;
+    work.heavy = node_is_heavy(task->node);
+    const FastKernel *fast = task->node->op->fast;
+    if (fast && fast->flops && task->kernel == fast->run) {
+        Call call;
+        task_call(program, task, &call, NULL);
+        work.flops = fast->flops(&call) / summary.slices;
+    }
+    return work;
+}
+
 static void time_tasks(const Program *program, const Cluster *cluster, double *seconds) {
     const Sharded *sharded = program->sharded;
     Arena scratch = {0};
     Table known = {.arena = &scratch};
     const ProgramMemory memory = program_memory(program);
     double *arrivals = ARENA_ARRAY(&scratch, double, sharded->graph->nodes.count);
+    const Band **latest = ARENA_ARRAY(&scratch, const Band *, program->buffers.count);
     double now = 0;
     double network_free = 0;
     for (int task = 0; task < program_task_count(program); task++) {
         const TaskSummary summary = program_task_summary(program, task);
         if (!summary.is_move) {
-            const Work work = {.flops = summary.flops / summary.slices,
-                               .bytes = (double)summary.bytes / summary.slices,
-                               .footprint = summary.slices > 1 ? 0 : (double)program_memory_total(&memory),
-                               .heavy = summary.node && node_is_heavy(summary.node)};
+            Work work = task_work(program, task, latest);
+            work.footprint = (double)program_memory_total(&memory);
             seconds[task] = summary.slices * cost_of_work(cluster, &work);
         } else if (!strcmp(summary.kernel, "begin move")) {
             const MoveCost cost = move_cost(sharded, summary.node, cluster, &known);

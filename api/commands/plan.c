@@ -2,6 +2,7 @@
 #include "api/plan_file.h"
 #include "api/plan_report.h"
 #include "api/step.h"
+#include "core/integer.h"
 
 enum { REPORT_DIGITS = 9 };
 
@@ -27,6 +28,26 @@ static json_t *describe_model(const Imported *imported) {
                      "dropouts", (json_int_t)imported->dropouts);
 }
 
+/* What the job says of its cluster takes the place of what this machine suggests. */
+static void adopt_description(Job *job, Cluster *cluster) {
+    const ClusterDescription *described = &job->cluster;
+    if (described->ranks_per_node || described->nodes) {
+        cluster->ranks_per_node =
+            (int)(described->ranks_per_node ? smaller(described->ranks_per_node, cluster->ranks)
+                                            : ceil_divide(cluster->ranks, described->nodes));
+        cluster->ranks_per_package = 0;
+        cluster->threads = job->threads ? cluster->threads : 1;
+    }
+    cluster->ranks_per_package =
+        described->ranks_per_package ? described->ranks_per_package : cluster->ranks_per_package;
+    cluster->threads = described->threads && !job->threads ? described->threads : cluster->threads;
+    cluster->rates = described->rates;
+    if (described->memory && !job->parallelism.memory_is_given) {
+        job->parallelism.memory = larger(described->memory / cluster->ranks_per_node, 1);
+        job->parallelism.memory_place = described->place;
+    }
+}
+
 static bool choose_cluster(Session *session, WeftPlanOptions options) {
     int ranks = options.ranks ? options.ranks : session->job->ranks;
     if (ranks < 1 || ranks > MAX_JOB_RANKS) {
@@ -37,7 +58,11 @@ static bool choose_cluster(Session *session, WeftPlanOptions options) {
         return REFUSE(session->error, "there is no rank %d: the plan has ranks 0 to %d", options.rank,
                       ranks - 1);
     }
-    return placement_preview(ranks, session->job->threads, &session->placement, session->error);
+    if (!placement_preview(ranks, session->job->threads, &session->placement, session->error)) {
+        return false;
+    }
+    adopt_description(session->job, &session->placement.cluster);
+    return true;
 }
 
 static void plan(Session *session, void *context) {

@@ -67,6 +67,15 @@ Share host_share(Arena *arena, const Host *host, int rank) {
                    .threads = (int)larger(threads, 1)};
 }
 
+int host_package_count(Arena *arena, const Host *host) {
+    hwloc_cpuset_t all = cpuset_create(arena);
+    for (int rank = 0; rank < host->ranks; rank++) {
+        hwloc_bitmap_or(all, all, host->available[rank]);
+    }
+    const int depth = hwloc_get_type_or_above_depth(host->topology, HWLOC_OBJ_PACKAGE);
+    return (int)larger(count_units(host->topology, all, depth), 1);
+}
+
 bool host_is_crowded(const Host *host, int threads) {
     bool crowded = host->processor_quota > 0 && (double)host->ranks * threads > ceil(host->processor_quota);
     for (int rank = 0; rank < host->ranks && !crowded; rank++) {

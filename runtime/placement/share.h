@@ -25,6 +25,9 @@ hwloc_cpuset_t cpuset_create(Arena *arena);
  * are too few of those too, every rank keeps all and the kernel balances them. */
 Share host_share(Arena *arena, const Host *host, int rank);
 
+/* How many packages the ranks may run on together. */
+int host_package_count(Arena *arena, const Host *host);
+
 /* Whether ranks with so many threads each have to take turns on processors. */
 bool host_is_crowded(const Host *host, int threads);
 

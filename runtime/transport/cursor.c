@@ -64,7 +64,25 @@ static bool advance(CursorLevel *level, int64_t steps, int64_t unit) {
     return level->run > 0;
 }
 
-int64_t cursor_next(Cursor *cursor, int64_t most, Row rows[SIDES]) {
+/* Adds the rows that follow a whole one at an even pace, and moves on to the last of them. */
+static void add_following(Cursor *cursor, int64_t most_rows, Rows *rows) {
+    CursorLevel *inner = &cursor->levels[0];
+    const Runs *runs = &inner->overlap->runs.items[inner->run];
+    if (runs->repeats > 1) {
+        rows->count = smaller(runs->repeats - inner->repeat, most_rows);
+        rows->steps[SOURCE] = runs->source_step * inner->strides[SOURCE];
+        rows->steps[TARGET] = runs->target_step * inner->strides[TARGET];
+        inner->repeat += rows->count - 1;
+    } else if (inner->overlap->runs.count == 1 && cursor->level_count > 1) {
+        CursorLevel *outer = &cursor->levels[1];
+        rows->count = smaller(outer->overlap->runs.items[outer->run].length - outer->offset, most_rows);
+        rows->steps[SOURCE] = outer->strides[SOURCE];
+        rows->steps[TARGET] = outer->strides[TARGET];
+        outer->offset += rows->count - 1;
+    }
+}
+
+Rows cursor_next(Cursor *cursor, int64_t most) {
     int64_t offsets[SIDES] = {0};
     int64_t length = 1;
     for (int place = 0; place < cursor->level_count; place++) {
@@ -78,16 +96,20 @@ int64_t cursor_next(Cursor *cursor, int64_t most, Row rows[SIDES]) {
         length = place ? length : smaller(runs->length * cursor->unit - level->offset, most);
     }
     const int64_t begun = cursor->level_count ? cursor->levels[0].offset : 0;
+    Rows rows = {.length = length, .count = 1};
     for (int side = 0; side < SIDES; side++) {
-        rows[side] = cursor->origins[side];
-        if (rows[side].data) {
-            rows[side].data = (char *)rows[side].data + offsets[side];
-            rows[side] = begun ? row_after(rows[side], begun) : rows[side];
+        rows.first[side] = cursor->origins[side];
+        if (rows.first[side].data) {
+            rows.first[side].data = (char *)rows.first[side].data + offsets[side];
+            rows.first[side] = begun ? row_after(rows.first[side], begun) : rows.first[side];
         }
+    }
+    if (cursor->level_count && !begun && 2 * length <= most) {
+        add_following(cursor, most / length, &rows);
     }
     for (int place = 0; place < cursor->level_count &&
                         !advance(&cursor->levels[place], place ? 1 : length, place ? 1 : cursor->unit);
          place++) {
     }
-    return length;
+    return rows;
 }

@@ -25,8 +25,15 @@ typedef struct {
 Cursor cursor_create(Arena *arena, const Transfer *transfer, const Tensor *const blocks[SIDES],
                      const int *order);
 
-/* Gives the next row on each side, of at most `most` elements, and returns its length. After the last it is
- * back at the start. */
-int64_t cursor_next(Cursor *cursor, int64_t most, Row rows[SIDES]);
+/* Rows of one length, evenly spaced on each side. */
+typedef struct {
+    Row first[SIDES];
+    int64_t steps[SIDES]; /* In bytes. */
+    int64_t length;
+    int64_t count;
+} Rows;
+
+/* The next rows, with at most `most` elements together. After the last it is back at the start. */
+Rows cursor_next(Cursor *cursor, int64_t most);
 
 #endif

@@ -70,6 +70,29 @@ static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int6
     }
 }
 
+/* Returns the rest of the slot. Plain copies have a loop of their own, since short rows are common. */
+static Row move_rows(const Stream *stream, Rows rows, Row slot) {
+    Row *sides = rows.first;
+    const int64_t bytes = rows.length * dtype_size(slot.dtype);
+    const bool copies = !stream->after && !stream->skips_cache && !(slot.data && sides[SOURCE].data && sides[TARGET].data) &&
+                        (!sides[SOURCE].data || sides[SOURCE].stride == 1) &&
+                        (!sides[TARGET].data || sides[TARGET].stride == 1);
+    for (int64_t row = 0; row < rows.count; row++) {
+        for (int side = 0; row > 0 && side < SIDES; side++) {
+            sides[side].data = sides[side].data ? (char *)sides[side].data + rows.steps[side] : NULL;
+        }
+        void *to = sides[TARGET].data ? sides[TARGET].data : slot.data;
+        const void *from = sides[SOURCE].data ? sides[SOURCE].data : slot.data;
+        if (!copies) {
+            move_row(stream, sides, slot, rows.length);
+        } else if (to && from && to != from) {
+            memcpy(to, from, bytes);
+        }
+        slot.data = slot.data ? (char *)slot.data + bytes : NULL;
+    }
+    return slot;
+}
+
 void stream_start(Stream *stream) {
     stream->done = 0;
     stream->ticket = stream->channel ? channel_take_ticket(stream->channel) : 0;
@@ -89,11 +112,9 @@ bool stream_advance(Stream *stream) {
         return false;
     }
     for (int64_t left = chunk; left > 0;) {
-        Row rows[SIDES];
-        const int64_t length = cursor_next(&stream->cursor, left, rows);
-        move_row(stream, rows, slot, length);
-        slot.data = channel ? (char *)slot.data + length * size : NULL;
-        left -= length;
+        const Rows rows = cursor_next(&stream->cursor, left);
+        slot = move_rows(stream, rows, slot);
+        left -= rows.length * rows.count;
     }
     stream->done += chunk;
 #if defined(__SSE2__)

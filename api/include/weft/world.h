@@ -24,6 +24,10 @@ WEFT_API void weft_world_destroy(WeftWorld *world);
 WEFT_API int weft_world_rank(const WeftWorld *world);
 WEFT_API int weft_world_size(const WeftWorld *world);
 
+/* Measures the ranks' cores and links, in a few seconds, into a file for a job's `parallel.cluster`. Like a
+ * job, it binds the ranks and their threads to cores. */
+WEFT_API WeftStatus weft_world_calibrate(WeftWorld *world, const char *out);
+
 /* Local, and safe in a signal handler or another thread. Has the world's training run, or else its next one,
  * write a checkpoint after the step under way and return WEFT_OK. One rank's request is enough. */
 WEFT_API void weft_world_request_stop(WeftWorld *world);

@@ -144,10 +144,14 @@ static void add_term(Tensor sum, Tensor term) {
     }
 }
 
+static bool is_empty(const Convolution *problem) {
+    return shape_count(&problem->input.shape) == 0 || shape_count(&problem->weights.shape) == 0 ||
+           shape_count(&problem->output.shape) == 0;
+}
+
 static int64_t run_shared(const Convolution *problem, int threads, char *memory) {
     const Tensor *result = &problem->parts[problem->wanted];
-    if (shape_count(&problem->input.shape) == 0 || shape_count(&problem->weights.shape) == 0 ||
-        shape_count(&problem->output.shape) == 0) {
+    if (is_empty(problem)) {
         if (memory) {
             tensor_fill(result, 0);
         }
@@ -209,17 +213,22 @@ static Convolution phase_of(const Convolution *problem, const int64_t *phase) {
     return mirrored;
 }
 
+static Shape phases_of(const Convolution *problem) {
+    Shape phases = {.rank = MAX_SPATIAL};
+    for (int axis = 0; axis < MAX_SPATIAL; axis++) {
+        phases.dims[axis] =
+            smaller(problem->geometry.slides[axis].stride, problem->geometry.slides[axis].inputs);
+    }
+    return phases;
+}
+
 static int64_t run_call(const Call *call, char *memory) {
     Convolution problem = convolution_of_call(call);
     int threads = (int)larger(call->threads, 1);
     if (problem.wanted != PART_INPUT) {
         return run_shared(&problem, threads, memory);
     }
-    Shape phases = {.rank = MAX_SPATIAL};
-    for (int axis = 0; axis < MAX_SPATIAL; axis++) {
-        phases.dims[axis] =
-            smaller(problem.geometry.slides[axis].stride, problem.geometry.slides[axis].inputs);
-    }
+    const Shape phases = phases_of(&problem);
     int64_t bytes = 0;
     int64_t phase[MAX_RANK] = {0};
     for (bool more = shape_count(&phases) > 0; more; more = shape_next(&phases, phase)) {
@@ -257,5 +266,25 @@ static void run(const Call *call) {
     run_call(call, call->scratch);
 }
 
+static double pass_cycles(const Convolution *problem) {
+    return is_empty(problem) ? 0 : choose_method(problem).cycles;
+}
+
+static double flops(const Call *call) {
+    /* Two fused multiply-adds of a vector, as the methods' estimates assume. */
+    static const double FLOPS_PER_CYCLE[] = {
+        [INSTRUCTIONS_BASELINE] = 16, [INSTRUCTIONS_AVX2] = 32, [INSTRUCTIONS_AVX512] = 64};
+    const Convolution problem = convolution_of_call(call);
+    const Shape phases = phases_of(&problem);
+    double cycles = problem.wanted == PART_INPUT ? 0 : pass_cycles(&problem);
+    int64_t phase[MAX_RANK] = {0};
+    for (bool more = problem.wanted == PART_INPUT && shape_count(&phases) > 0; more;
+         more = shape_next(&phases, phase)) {
+        const Convolution mirrored = phase_of(&problem, phase);
+        cycles += pass_cycles(&mirrored);
+    }
+    return cycles * FLOPS_PER_CYCLE[instruction_set()];
+}
+
 const FastKernel fast_convolution = {
-    .result_order = result_order, .scratch_bytes = scratch_bytes, .run = run};
+    .result_order = result_order, .scratch_bytes = scratch_bytes, .run = run, .flops = flops};
