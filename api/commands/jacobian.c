@@ -179,8 +179,8 @@ static Safetensors *describe_results(Session *session, Step *step, const char *w
 static void write_jacobians(Session *session, void *context) {
     Request *request = context;
     Step model = {.kind = STEP_AS_WRITTEN};
-    session->job->parallelism.stages = session->job->parallelism.microbatches =
-        1; /* Chunks take their place. */
+    session->job->parallelism.staging =
+        (Staging){.stages = 1, .microbatches = 1}; /* Chunks take their place. */
     session->given = safetensors_open(session->arena, request->files.inputs, session->error);
     Safetensors *contents = session->given ? describe_results(session, &model, request->wrt) : NULL;
     request->results =
