@@ -30,22 +30,42 @@ int64_t move_received(const Layout *from, const Layout *to, int rank) {
     return needed ? needed - held : 0;
 }
 
-/* The source's digits but those that the target's blocks lie within. */
+/* What follows the leading digits that two indices share. */
+static Digits after_common_lead(Digits own, Digits other) {
+    while (own.count && other.count) {
+        const Digit a = own.items[0];
+        const Digit b = other.items[0];
+        const int size = (int)greatest_common_divisor(a.size, b.size);
+        if (a.stride * a.size != b.stride * b.size || size == 1) {
+            break;
+        }
+        Digits leading;
+        digits_split((Digits[]){own}, size, &leading, &own);
+        digits_split((Digits[]){other}, size, &leading, &other);
+    }
+    return own;
+}
+
+/* The source's digits but those whose blocks the target's lie within. Parts line up while their extents
+ * agree, and at the first that do not, as far as both divide evenly. */
 static Digits crossed_digits(const Cut *from, const Cut *to) {
-    if (from == to) {
-        return (Digits){0};
+    Digits crossed = {0};
+    bool aligned = !to->halo.scale;
+    for (int index = 0; index < from->part_count && from != to; index++) {
+        const Part *own = &from->parts[index];
+        const Part *other = aligned && index < to->part_count ? &to->parts[index] : NULL;
+        Digits rest = other ? after_common_lead(own->digits, other->digits) : own->digits;
+        const int shared = digits_size(&own->digits) / digits_size(&rest);
+        aligned = other && other->extent == own->extent;
+        if (other && !aligned) {
+            const int64_t even =
+                greatest_common_divisor(shared, greatest_common_divisor(own->extent, other->extent));
+            Digits leading;
+            rest = digits_split(&own->digits, (int)even, &leading, &rest) ? rest : own->digits;
+        }
+        digits_extend(&crossed, &rest);
     }
-    Digits from_leading;
-    Digits to_leading;
-    Digits rest;
-    const int common = (int)greatest_common_divisor(digits_size(&from->digits), digits_size(&to->digits));
-    if (from->part_count == 1 && to->part_count == 1 && !to->halo.scale &&
-        digits_split(&to->digits, common, &to_leading, &rest) &&
-        digits_split(&from->digits, common, &from_leading, &rest) &&
-        digits_equal(&from_leading, &to_leading)) {
-        return rest;
-    }
-    return from->digits;
+    return crossed;
 }
 
 Digits move_group(const Layout *from, const Layout *to) {

@@ -1,6 +1,6 @@
 /* Plays a step with the predicted times, and keeps the order that results.
  *
- * A stage takes what it can start soonest, and among equals an input gradient, then a forward pass, then a
+ * A stage takes what it can start soonest, and among equals a forward pass, then an input gradient, then a
  * weight gradient. Chunk c of n may be n - c micro-batches ahead of its backward pass, which is 1F1B, and n
  * ahead of its weight gradients, which so fill the bubble without taking more memory than the first chunk
  * does anyway. Every stage acts in the order of one clock, and waits only for what is earlier on it, so no
@@ -69,12 +69,11 @@ static double start_time(const Clock *clock, int segment) {
 }
 
 static bool take_next(Clock *clock) {
-    static const Pass PREFERRED[] = {PASS_INPUT_GRADIENT, PASS_FORWARD, PASS_WEIGHT_GRADIENT};
     Pipeline *pipeline = clock->pipeline;
     Action best = {.kind = ACTION_RUN, .start = INFINITY};
     for (int choice = 0; choice < pipeline->looped_count; choice++) {
         const int segment = (pipeline->chunk_count - 1 - choice % pipeline->chunk_count) * PASS_COUNT +
-                            (int)PREFERRED[choice / pipeline->chunk_count];
+                            choice / pipeline->chunk_count;
         const double start = start_time(clock, segment);
         if (start < best.start) {
             best = (Action){
