@@ -1,5 +1,9 @@
 #include "api/handles.h"
 
+#include "ops/kernels/gemm/blas.h"
+#include "ops/kernels/instruction_set.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 _Static_assert((int)WEFT_FAILED == STATUS_FAILED && (int)WEFT_BAD_INPUT == STATUS_BAD_INPUT,
@@ -26,6 +30,15 @@ const char *weft_error_message(void) {
 
 const char *weft_version(void) {
     return WEFT_VERSION;
+}
+
+const char *weft_components(void) {
+    static _Thread_local char text[512];
+    Arena scratch = {0};
+    snprintf(text, sizeof text, "MPI: %s\nBLAS: %s\nvector kernels: %s\n", transport_library(&scratch),
+             blas_library(), instruction_set_name());
+    arena_release(&scratch);
+    return text;
 }
 
 bool weft_under_launcher(void) {

@@ -9,8 +9,6 @@
 #include "strategy/estimate.h"
 #include "strategy/strategy.h"
 
-static const char *const PHASES[] = {
-    [PHASE_FORWARD] = "forward", [PHASE_BACKWARD] = "backward", [PHASE_UPDATE] = "update"};
 static const char *const MODES[] = {[MODE_AUTO_PARALLEL] = "auto_parallel",
                                     [MODE_SEMI_AUTO_PARALLEL] = "semi_auto_parallel",
                                     [MODE_DATA_PARALLEL] = "data_parallel"};
@@ -34,10 +32,33 @@ static const char *text_of(Reporter *reporter, const Layout *layout) {
     return *slot;
 }
 
-static json_t *shape_json(const Shape *shape) {
+json_t *shape_json(const Shape *shape) {
     json_t *list = json_array();
     for (int axis = 0; axis < shape->rank; axis++) {
         json_array_append_new(list, json_integer(shape->dims[axis]));
+    }
+    return list;
+}
+
+json_t *input_names_json(const UserNode *node) {
+    json_t *list = json_array();
+    for (int index = 0; index < node->input_count; index++) {
+        const Value *input = node->inputs[index];
+        json_array_append_new(list, json_string(input && input->name ? input->name : ""));
+    }
+    return list;
+}
+
+static json_t *output_names_json(const Group *group) {
+    json_t *list = json_array();
+    for (int index = 0; index < group->nodes.count; index++) {
+        const Node *node = group->nodes.items[index];
+        for (int result = 0; result < node->rule->result_count && !node->results[result]->variable;
+             result++) {
+            if (node->results[result]->name) {
+                json_array_append_new(list, json_string(node->results[result]->name));
+            }
+        }
     }
     return list;
 }
@@ -104,12 +125,13 @@ static json_t *node_json(Reporter *reporter, const Group *group) {
     const char *source = group->nodes.count || group->shard
                              ? REASONS[group->shard ? REASON_ANNOTATION : reason]
                              : "merged or folded";
-    return json_pack("{ss ss ss* si so ss sb ss*}", "name", origin->name, "op", origin->op, "module",
+    return json_pack("{ss ss ss* si so ss sb ss* so so}", "name", origin->name, "op", origin->op, "module",
                      origin->module, "stage",
                      group->nodes.count ? stage_of(reporter, group->nodes.items[group->nodes.count - 1])
                                         : reporter->latest_stage,
                      "shard", shard_json(reporter, group), "source", source, "recomputed", recomputed, "note",
-                     gathering_note(reporter, group));
+                     gathering_note(reporter, group), "inputs", input_names_json(group->user), "outputs",
+                     output_names_json(group));
 }
 
 static json_t *nodes_json(Reporter *reporter) {
@@ -167,7 +189,7 @@ static json_t *move_json(Reporter *reporter, const Node *node) {
         return NULL;
     }
     return json_pack("{ss ss ss sI sI si si ss ss ss}", "tensor", node->results[0]->name, "phase",
-                     PHASES[node->phase], "kind", move_kind_name(summary->kind), "max_received_bytes",
+                     phase_name(node->phase), "kind", move_kind_name(summary->kind), "max_received_bytes",
                      summary->most_received * size, "total_received_bytes", summary->all_received * size,
                      "times", times, "group_size", digits_size(&group), "group",
                      digits_text(reporter->arena, &group), "from", text_of(reporter, ends[0]), "to",
@@ -181,6 +203,10 @@ static json_t *moves_json(Reporter *reporter) {
         json_t *move =
             graph->nodes.items[id]->op == &op_move ? move_json(reporter, graph->nodes.items[id]) : NULL;
         if (move) {
+            const Origin *origin = graph->nodes.items[id]->origin;
+            if (origin) {
+                json_object_set_new(move, "node", json_string(origin->name));
+            }
             json_array_append_new(list, move);
         }
     }

@@ -10,4 +10,9 @@
  * result, which is NULL on failure. */
 json_t *plan_report(const Plan *plan, int rank, Error *error);
 
+json_t *shape_json(const Shape *shape);
+
+/* With "" for an input that has no name, or that a transform removed. */
+json_t *input_names_json(const UserNode *node);
+
 #endif

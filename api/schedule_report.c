@@ -17,12 +17,14 @@ typedef struct {
 static void list_tasks(const Plan *plan, const Listing *listing, const Program *program, json_t *list,
                        Arena *arena) {
     const double *seconds = estimate_tasks(program, &plan->cluster, arena);
+    const int64_t *live = program_live_bytes(program, arena);
     for (int task = 0; task < program_task_count(program); task++) {
         const TaskSummary summary = program_task_summary(program, task);
-        json_array_append_new(list, json_pack("{ss* ss ss si sf sI sf}", "segment", listing->name, "kernel",
-                                              summary.kernel, "name", summary.name, "slices", summary.slices,
-                                              "flops", summary.flops, "bytes", (json_int_t)summary.bytes,
-                                              "seconds", seconds[task]));
+        json_array_append_new(
+            list, json_pack("{ss* ss ss si sf sI sf ss sI}", "segment", listing->name, "kernel",
+                            summary.kernel, "name", summary.name, "slices", summary.slices, "flops",
+                            summary.flops, "bytes", (json_int_t)summary.bytes, "seconds", seconds[task],
+                            "phase", phase_name(summary.node->phase), "live_bytes", (json_int_t)live[task]));
     }
 }
 
@@ -81,17 +83,62 @@ json_t *verified_programs_json(const Plan *plan, int rank, Error *error) {
     return sound ? list : NULL;
 }
 
+/* What a run of a segment adds to the values that its stage keeps for one micro-batch, and then takes away.
+ */
+typedef struct {
+    int64_t made;
+    int64_t freed;
+} Turnover;
+
+static int64_t carried_bytes(const Carried *carried) {
+    return layout_largest_bytes(carried->layout, carried->value);
+}
+
+/* Fills in the stage's segments, and returns the bytes that it keeps throughout the loop. */
+static int64_t count_turnover(const Pipeline *pipeline, int stage, Turnover *turnovers, Arena *arena) {
+    Turnover **first = ARENA_ARRAY(arena, Turnover *, pipeline->carried.count);
+    Turnover **last = ARENA_ARRAY(arena, Turnover *, pipeline->carried.count);
+    for (int place = 0; place < pipeline->timelines[stage].count; place++) {
+        const Action *action = &pipeline->timelines[stage].items[place];
+        const Segment *segment = action->kind == ACTION_RUN ? &pipeline->segments[action->index] : NULL;
+        for (int index = 0; segment && action->microbatch == 0 && index < segment->takes.count; index++) {
+            const int number = segment->takes.items[index]->number;
+            last[number] = &turnovers[action->index];
+            first[number] = first[number] ? first[number] : last[number];
+        }
+    }
+    int64_t steady = 0;
+    for (int number = 0; number < pipeline->carried.count; number++) {
+        const Carried *carried = pipeline->carried.items[number];
+        if (!carried->looped) {
+            steady += pipeline_stage_of_layout(carried->layout) == stage ? carried_bytes(carried) : 0;
+        } else if (last[number]) {
+            (carried->maker == NO_SEGMENT ? first[number] : &turnovers[carried->maker])->made +=
+                carried_bytes(carried);
+            last[number]->freed += carried_bytes(carried);
+        }
+    }
+    return steady;
+}
+
 static json_t *timeline_json(const Pipeline *pipeline, int stage) {
+    Arena scratch = {0};
+    Turnover *turnovers = ARENA_ARRAY(&scratch, Turnover, pipeline_after(pipeline) + 1);
+    int64_t left = count_turnover(pipeline, stage, turnovers, &scratch);
     json_t *list = json_array();
     for (int place = 0; place < pipeline->timelines[stage].count; place++) {
         const Action *action = &pipeline->timelines[stage].items[place];
         if (action->kind == ACTION_RUN) {
+            const int64_t held = left + turnovers[action->index].made;
+            left = held - turnovers[action->index].freed;
             json_array_append_new(
-                list, json_pack("{ss si si sf sf}", "pass", PASSES[action->index % PASS_COUNT], "chunk",
+                list, json_pack("{ss si si sf sf sI sI}", "pass", PASSES[action->index % PASS_COUNT], "chunk",
                                 action->index / PASS_COUNT, "microbatch", action->microbatch, "start",
-                                action->start, "seconds", pipeline->segments[action->index].seconds));
+                                action->start, "seconds", pipeline->segments[action->index].seconds,
+                                "held_bytes", (json_int_t)held, "left_bytes", (json_int_t)left));
         }
     }
+    arena_release(&scratch);
     return list;
 }
 

@@ -3,7 +3,13 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc openblas sleef yaml-0.1 libprotobuf-c zlib libxxhash)
+
+# Debian has three builds of OpenBLAS. The one on OpenMP starts no threads beside Weft's own.
+set(callers_path "$ENV{PKG_CONFIG_PATH}")
+set(ENV{PKG_CONFIG_PATH} "${callers_path}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc openblas sleef yaml-0.1 libprotobuf-c zlib libxxhash libisal)
+set(ENV{PKG_CONFIG_PATH} "${callers_path}")
+
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)

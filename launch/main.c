@@ -1,63 +1,12 @@
 /* The `weft` command. */
+#include "local.h"
 #include "mpirun.h"
-#include "options.h"
 #include "progress.h"
-#include "report.h"
 #include "signals.h"
 
 #include <errno.h>
-#include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 #include <weft/weft.h>
-
-static WeftStatus explain(WeftStatus status) {
-    if (status != WEFT_OK) {
-        fprintf(stderr, "weft: %s\n", weft_error_message());
-    }
-    return status;
-}
-
-static WeftStatus read_job(const Options *options, WeftJob **job) {
-    WeftStatus status = weft_job_read(options->job, job);
-    for (int i = 0; status == WEFT_OK && i < options->assignment_count; i++) {
-        status = weft_job_set(*job, options->assignments[i]);
-    }
-    return status;
-}
-
-static WeftStatus print_plan(const char *text, bool as_json) {
-    if (as_json) {
-        puts(text);
-        return WEFT_OK;
-    }
-    json_error_t problem;
-    json_t *report = json_loads(text, 0, &problem);
-    if (!report) {
-        fprintf(stderr, "weft: cannot read the plan's report: %s\n", problem.text);
-        return WEFT_FAILED;
-    }
-    report_print(report, stdout);
-    json_decref(report);
-    return WEFT_OK;
-}
-
-static WeftStatus plan(const Options *options) {
-    WeftJob *job = NULL;
-    char *text = NULL;
-    WeftStatus status = read_job(options, &job);
-    if (status == WEFT_OK) {
-        WeftPlanOptions wanted = {.ranks = options->ranks,
-                                  .with_program = options->rank >= 0,
-                                  .rank = options->rank,
-                                  .save = options->save};
-        status = weft_job_plan(job, wanted, &text);
-    }
-    weft_job_destroy(job);
-    status = status == WEFT_OK ? print_plan(text, options->json) : explain(status);
-    free(text);
-    return status;
-}
 
 typedef struct {
     WeftWorld *world;
@@ -76,19 +25,22 @@ static void watch_training(const WeftEvent *event, void *context) {
 }
 
 static WeftStatus run_job(const Options *options, const WeftJob *job, WeftWorld *world) {
+    const char *inputs = options->values[OPTION_INPUTS];
+    const char *out = options->values[OPTION_OUT];
+    const char *trace = options->values[OPTION_TRACE];
     if (options->command == COMMAND_GRAD) {
-        return weft_job_grad(job, world, options->inputs, options->out);
+        return weft_job_grad(job, world, inputs, out);
     }
     if (options->command == COMMAND_JACOBIAN) {
-        return weft_job_jacobian(job, world, options->inputs, options->wrt, options->out);
+        return weft_job_jacobian(job, world, inputs, options->values[OPTION_WRT], out);
     }
     if (options->command == COMMAND_PREDICT) {
-        return weft_job_predict(job, world, options->inputs, options->out);
+        return weft_job_predict(job, world, inputs, out);
     }
     Watcher watcher = {.world = world, .progress = progress_in_style(options->progress)};
-    watcher.progress.shows_profile = options->profile;
-    WeftStatus status = options->profile || options->trace
-                            ? weft_job_profile(job, world, options->trace, watch_training, &watcher)
+    watcher.progress.shows_profile = options_have(options, OPTION_PROFILE);
+    WeftStatus status = options_have(options, OPTION_PROFILE) || trace
+                            ? weft_job_profile(job, world, trace, watch_training, &watcher)
                             : weft_job_train(job, world, watch_training, &watcher);
     signals_stop_world(NULL);
     progress_clear(&watcher.progress);
@@ -106,7 +58,7 @@ static WeftStatus run_on_ranks(const Options *options, bool understood) {
     if (!understood) {
         status = WEFT_BAD_INPUT;
     } else if (options->command == COMMAND_CALIBRATE) {
-        status = weft_world_calibrate(world, options->out);
+        status = weft_world_calibrate(world, options->values[OPTION_OUT]);
     } else {
         status = weft_world_agree(world, read_job(options, &job));
         status = status == WEFT_OK ? run_job(options, job, world) : status;
@@ -126,17 +78,23 @@ static WeftStatus run_on_ranks(const Options *options, bool understood) {
 }
 
 static int run_command(const Options *options, int count, char *const *arguments) {
+    if (options_have(options, OPTION_VERSION)) {
+        printf("weft %s\n%s", weft_version(), weft_components());
+        return WEFT_OK;
+    }
+    if (options_have(options, OPTION_HELP)) {
+        usage_print(options->command, stdout);
+        return WEFT_OK;
+    }
     switch (options->command) {
-    case COMMAND_HELP:
-        options_print_help(stdout);
-        return WEFT_OK;
-    case COMMAND_VERSION:
-        printf("weft %s\n", weft_version());
-        return WEFT_OK;
+    case COMMAND_INIT:
+        return run_init(options);
+    case COMMAND_INSPECT:
+        return run_inspect(options);
     case COMMAND_PLAN:
-        return plan(options);
+        return run_plan(options);
     default:
-        if ((options->ranks > 1 || options->hostfile) && !weft_under_launcher()) {
+        if ((options->ranks > 1 || options->values[OPTION_HOSTFILE]) && !weft_under_launcher()) {
             return mpirun_run(options, count, arguments);
         }
         return run_on_ranks(options, true);

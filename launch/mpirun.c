@@ -21,8 +21,9 @@ enum { ALWAYS_COUNT = sizeof ALWAYS / sizeof ALWAYS[0], MOST_ADDED = ALWAYS_COUN
 
 /* Returns only after saying why it could not. */
 static int become_mpirun(const Options *options, int count, char *const *arguments) {
-    if (options->hostfile && access(options->hostfile, R_OK)) {
-        fprintf(stderr, "weft: %s: %s\n", options->hostfile, strerror(errno));
+    const char *hostfile = options->values[OPTION_HOSTFILE];
+    if (hostfile && access(hostfile, R_OK)) {
+        fprintf(stderr, "weft: %s: %s\n", hostfile, strerror(errno));
         return WEFT_BAD_INPUT;
     }
     char self[PATH_MAX];
@@ -36,9 +37,9 @@ static int become_mpirun(const Options *options, int count, char *const *argumen
             line[length++] = "-np";
             line[length++] = ranks;
         }
-        if (options->hostfile) {
+        if (hostfile) {
             line[length++] = "--hostfile";
-            line[length++] = options->hostfile;
+            line[length++] = hostfile;
         } else {
             /* Its banners would bury the one error message, but only it can tell of a host that is down. */
             line[length++] = "--quiet";

@@ -2,19 +2,9 @@
 #ifndef WEFT_LAUNCH_OPTIONS_H
 #define WEFT_LAUNCH_OPTIONS_H
 
-#include <stdbool.h>
-#include <stdio.h>
+#include "usage.h"
 
-typedef enum {
-    COMMAND_PLAN,
-    COMMAND_TRAIN,
-    COMMAND_GRAD,
-    COMMAND_JACOBIAN,
-    COMMAND_PREDICT,
-    COMMAND_CALIBRATE,
-    COMMAND_HELP,
-    COMMAND_VERSION
-} Command;
+#include <stdbool.h>
 
 typedef enum { PROGRESS_AUTO, PROGRESS_LIVE, PROGRESS_LINES, PROGRESS_NONE } ProgressStyle;
 
@@ -22,18 +12,12 @@ enum { COMPLAINT_CAPACITY = 512 };
 
 /* Its text lies in the program's arguments. */
 typedef struct {
-    Command command;
-    const char *job;
-    const char *inputs;
-    const char *wrt;
-    const char *out;
-    const char *hostfile;
-    int ranks; /* 0 if not given. */
-    int rank;  /* -1 if not given. */
-    const char *save;
-    bool json;
-    bool profile;
-    const char *trace;
+    Command command; /* COMMAND_COUNT if only help or the version is asked for. */
+    const char *operand;
+    OptionSet given;
+    const char *values[OPTION_COUNT]; /* The last of each, or NULL. */
+    int ranks;                        /* 0 if not given. */
+    int rank;
     ProgressStyle progress;
     int assignment_count;
     const char **assignments;
@@ -44,6 +28,8 @@ typedef struct {
 bool options_parse(Options *options, int count, char *const *arguments);
 void options_release(Options *options);
 
-void options_print_help(FILE *stream);
+static inline bool options_have(const Options *options, Option option) {
+    return options->given & WITH(option);
+}
 
 #endif

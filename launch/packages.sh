@@ -4,7 +4,7 @@
 build_packages=(
     gcc libc6-dev cmake make ninja-build pkg-config openmpi-bin libopenmpi-dev libhwloc-dev libopenblas-openmp-dev
     libsleef-dev libyaml-dev libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev libxxhash-dev
-    libcsv-dev libdlpack-dev librandom123-dev libcunit1-dev
+    libcsv-dev libisal-dev libdlpack-dev librandom123-dev libcunit1-dev
 )
 example_packages=("${build_packages[@]}" dataset-fashion-mnist)
 test_packages=("${example_packages[@]}" libonnx-testdata iproute2)

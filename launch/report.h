@@ -1,4 +1,4 @@
-/* The JSON of a plan or a profile, for a person to read. */
+/* The JSON of a plan, a profile or an inspection, for a person to read. */
 #ifndef WEFT_LAUNCH_REPORT_H
 #define WEFT_LAUNCH_REPORT_H
 
@@ -8,5 +8,7 @@
 void report_print(const json_t *plan, FILE *out);
 
 void report_print_profile(const char *text, FILE *out);
+
+void report_print_inspection(const json_t *inspection, FILE *out);
 
 #endif

@@ -54,7 +54,7 @@ static bool choose_cluster(Session *session, WeftPlanOptions options) {
         return REFUSE(session->error, "cannot plan for %d ranks: the count must be from 1 to %d", ranks,
                       MAX_JOB_RANKS);
     }
-    if (options.with_program && (options.rank < 0 || options.rank >= ranks)) {
+    if (options.with_program && (options.rank < WEFT_FULLEST_RANK || options.rank >= ranks)) {
         return REFUSE(session->error, "there is no rank %d: the plan has ranks 0 to %d", options.rank,
                       ranks - 1);
     }
@@ -75,7 +75,8 @@ static void plan(Session *session, void *context) {
                                       : plan_gradients(session, steps))) {
         return;
     }
-    json_t *report = plan_report(steps[0].plan, options.with_program ? options.rank : -1, session->error);
+    const int rank = options.rank == WEFT_FULLEST_RANK ? steps[0].plan->estimate.rank : options.rank;
+    json_t *report = plan_report(steps[0].plan, options.with_program ? rank : -1, session->error);
     if (report && options.save && !plan_file_write(steps[0].plan, options.save, session->error)) {
         json_decref(report);
         return;

@@ -121,6 +121,8 @@ static bool lock_metrics(Arena *arena, const Job *job, RunFolder *folder, Error 
 
 RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error) {
     RunFolder *folder = ARENA_NEW(arena, RunFolder);
+    folder->arena = arena;
+    folder->path = job->training.output;
     folder->metrics_path = run_folder_path(arena, job, METRICS_FILE);
     if (!folder_create(job->training.output, error) || !lock_metrics(arena, job, folder, error)) {
         return NULL;
@@ -153,19 +155,37 @@ bool run_folder_rewind(RunFolder *folder, int64_t step, bool *evaluated, Error *
         *evaluated |= is_evaluation && row_step == step;
     }
     free(line);
+    folder->events = event_log_open(folder->arena, folder->path, step, error);
+    if (!folder->events) {
+        return false;
+    }
     return (!ferror(folder->metrics) && !ftruncate(fileno(folder->metrics), step ? kept : 0) &&
             !fseek(folder->metrics, 0, SEEK_END)) ||
            FAIL(error, "%s: %s", folder->metrics_path, strerror(errno));
 }
 
 bool run_folder_sync(const RunFolder *folder, Error *error) {
-    return file_sync(&(File){.path = folder->metrics_path, .descriptor = fileno(folder->metrics)}, error);
+    return file_sync(&(File){.path = folder->metrics_path, .descriptor = fileno(folder->metrics)}, error) &&
+           event_log_sync(folder->events, error);
 }
 
 static void add_number(json_t *row, const char *key, double number) {
     if (isfinite(number)) {
         json_object_set_new(row, key, json_real(number));
     }
+}
+
+static bool log_event(EventLog *events, const Milestone *milestone, Error *error) {
+    const Evaluation *evaluation = milestone->evaluation;
+    if (!evaluation) {
+        const TaggedScalar scalars[] = {{"train/loss", milestone->loss},
+                                        {"train/seconds", milestone->seconds}};
+        return event_log_add(events, milestone->step, scalars, COUNT_OF(scalars), error);
+    }
+    const TaggedScalar scalars[] = {{"eval/loss", evaluation->loss},
+                                    {"eval/accuracy", evaluation->accuracy},
+                                    {"eval/auc", evaluation->area_under_curve}};
+    return event_log_add(events, milestone->step, scalars, COUNT_OF(scalars), error);
 }
 
 bool run_folder_log(RunFolder *folder, const Milestone *milestone, Error *error) {
@@ -187,5 +207,5 @@ bool run_folder_log(RunFolder *folder, const Milestone *milestone, Error *error)
         error_set(error, STATUS_FAILED, "%s: %s", folder->metrics_path, strerror(errno));
     }
     json_decref(row);
-    return logged;
+    return logged && log_event(folder->events, milestone, error);
 }

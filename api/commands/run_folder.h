@@ -3,6 +3,7 @@
 #define WEFT_API_COMMANDS_RUN_FOLDER_H
 
 #include "api/job.h"
+#include "formats/tensorboard.h"
 #include "runtime/training/loop.h"
 
 #include <stdio.h>
@@ -12,6 +13,9 @@
 #define CHECKPOINTS_FOLDER "checkpoints"
 
 typedef struct {
+    Arena *arena;
+    const char *path;
+    EventLog *events; /* The same metrics for TensorBoard, from the rewind on. */
     const char *metrics_path;
     FILE *metrics;
     bool had_results; /* Of an earlier run of the same job. */

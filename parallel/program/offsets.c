@@ -104,6 +104,21 @@ static Lifetime *trace_lifetimes(const Program *program, Arena *temporary) {
     return lifetimes;
 }
 
+int64_t *program_live_bytes(const Program *program, Arena *arena) {
+    const Lifetime *lifetimes = trace_lifetimes(program, arena);
+    int64_t *live = ARENA_ARRAY(arena, int64_t, program->tasks.count + 1);
+    for (const Lifetime *each = lifetimes; each < lifetimes + program->buffers.count; each++) {
+        if (each->buffer && each->buffer->home == HOME_WORKSPACE) {
+            live[each->first] += each->buffer->bytes;
+            live[each->last + 1] -= each->buffer->bytes;
+        }
+    }
+    for (int index = 1; index < program->tasks.count; index++) {
+        live[index] += live[index - 1];
+    }
+    return live;
+}
+
 void lay_out_buffers(Program *program, Arena *temporary) {
     Lifetime *lifetimes = trace_lifetimes(program, temporary);
     Lifetime **starting = ARENA_ARRAY(temporary, Lifetime *, program->tasks.count);

@@ -24,6 +24,9 @@ typedef struct {
 ProgramMemory program_memory(const Program *program);
 int64_t program_memory_total(const ProgramMemory *memory);
 
+/* By task: the bytes of `activations` that are in use while it runs. */
+int64_t *program_live_bytes(const Program *program, Arena *arena);
+
 /* What a report says of one task: a kernel, which may run several nodes at once, or a move's begin or end. */
 typedef struct {
     const char *kernel; /* An op's name, "sweep" for fused nodes, "copy", "begin move" or "end move". */
@@ -34,6 +37,10 @@ typedef struct {
     double flops;
     int64_t bytes; /* Read and written, by all slices together. */
 } TaskSummary;
+
+static inline const char *phase_name(Phase phase) {
+    return phase == PHASE_FORWARD ? "forward" : phase == PHASE_BACKWARD ? "backward" : "update";
+}
 
 /* Tasks are numbered in the order in which they run. */
 int program_task_count(const Program *program);

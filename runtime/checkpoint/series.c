@@ -48,9 +48,14 @@ static Steps list_steps(Arena *arena, const char *folder, bool drafts, Error *er
     return steps;
 }
 
+const char *checkpoints_newest(Arena *arena, const char *folder) {
+    Steps steps = list_steps(arena, folder, false, &(Error){0});
+    return steps.count ? checkpoint_path(arena, folder, steps.items[0]) : NULL;
+}
+
 bool checkpoints_exist(const char *folder) {
     Arena scratch = {0};
-    bool exist = list_steps(&scratch, folder, false, &(Error){0}).count > 0;
+    bool exist = checkpoints_newest(&scratch, folder) != NULL;
     arena_release(&scratch);
     return exist;
 }

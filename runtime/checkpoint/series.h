@@ -19,6 +19,9 @@ typedef struct {
 /* Local. Whether the folder has any. */
 bool checkpoints_exist(const char *folder);
 
+/* Local. The path of the newest, or NULL. */
+const char *checkpoints_newest(Arena *arena, const char *folder);
+
 /* Collective. Fills the blocks and sets the state's step, which stays 0 if there is no checkpoint. Damaged
  * ones are renamed once an older one has been read, and are refused if none could be. */
 bool checkpoints_resume(CheckpointSeries *series, Error *error);

@@ -42,18 +42,17 @@ void profile_add_run(Profile *profile) {
 
 /* A task as a trace event, whose arguments say all that its row needs. */
 static json_t *task_event(const Profile *profile, int task, int rank) {
-    static const char *const PHASES[] = {"forward", "backward", "update"};
     TaskSummary summary = program_task_summary(profile->program, task);
     json_t *name = json_string(summary.name);
     double seconds = profile->totals[task] / fmax((double)profile->runs - 1, 1);
     json_t *arguments =
         json_pack("{s:s, s:o, s:s, s:s, s:i, s:i, s:f, s:f, s:f, s:f}", "kernel",
                   summary.is_move ? "move" : summary.kernel, "name", name ? name : json_string("?"), "phase",
-                  PHASES[summary.node->phase], "shape", shape_text(&summary.node->results[0]->shape).text,
+                  phase_name(summary.node->phase), "shape", shape_text(&summary.node->results[0]->shape).text,
                   "node", summary.node->id, "slices", summary.slices, "seconds", seconds, "predicted_seconds",
                   profile->predicted[task], "flops", summary.flops, "bytes", (double)summary.bytes);
     return json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f, s:o}", "name", summary.kernel, "cat",
-                     PHASES[summary.node->phase], "ph", "X", "pid", rank, "tid", 0, "ts",
+                     phase_name(summary.node->phase), "ph", "X", "pid", rank, "tid", 0, "ts",
                      profile->last[task].start * MICROSECONDS, "dur",
                      profile->last[task].seconds * MICROSECONDS, "args", arguments);
 }

@@ -15,7 +15,7 @@ TEST(errors, command_line) {
     CHECK_STOPPED(WEFT("trian", "job.yaml"), 2, "unknown command 'trian'");
     CHECK_STOPPED(WEFT("train"), 2, "train needs a job file");
     CHECK_STOPPED(WEFT("train", "job.yaml", "--fast"), 2, "unknown option '--fast'");
-    CHECK_STOPPED(WEFT("grad", "job.yaml", "--out", "out"), 2, "needs --inputs and --out");
+    CHECK_STOPPED(WEFT("grad", "job.yaml", "--out", "out"), 2, "grad needs --inputs (");
     CHECK_STOPPED(WEFT("plan", "job.yaml", "--ranks", "0"), 2, "--ranks takes a whole number");
     CHECK_STOPPED(WEFT("train", test_path("absent.yaml"), "--ranks=2"), 2, "absent.yaml: No such file");
 }

@@ -42,5 +42,6 @@ TEST(profile, a_trace_has_each_ranks_tasks_in_order) {
 }
 
 TEST(profile, is_refused_for_other_commands) {
-    CHECK_STOPPED(WEFT("plan", linear_model_create().job, "--profile"), 2, "are for train");
+    CHECK_STOPPED(WEFT("plan", linear_model_create().job, "--profile"), 2,
+                  "plan takes no --profile, which is for train");
 }

@@ -17,10 +17,12 @@ WEFT_API WeftStatus weft_job_set(WeftJob *job, const char *assignment);
 /* NULL is fine. */
 WEFT_API void weft_job_destroy(WeftJob *job);
 
+enum { WEFT_FULLEST_RANK = -1 };
+
 /* All zeros is a valid choice. */
 typedef struct {
     int ranks;         /* 0 for the job's own count. */
-    bool with_program; /* Whether to list the tasks of rank `rank`. */
+    bool with_program; /* Whether to list the tasks of rank `rank`, which may be WEFT_FULLEST_RANK. */
     int rank;
     const char *save; /* NULL, or a file to save the plan in, for a job's `parallel.plan`. */
 } WeftPlanOptions;

@@ -22,4 +22,8 @@ WEFT_API const char *weft_error_message(void);
 /* Such as "1.2.3". */
 WEFT_API const char *weft_version(void);
 
+/* What this process computes with, a line each for MPI, BLAS and the vector kernels. It starts no MPI. The
+ * text is good until this thread calls it again. */
+WEFT_API const char *weft_components(void);
+
 #endif

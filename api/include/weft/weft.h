@@ -4,6 +4,7 @@
 
 #include "weft/function.h"
 #include "weft/job.h"
+#include "weft/model.h"
 #include "weft/operations.h"
 #include "weft/program.h"
 #include "weft/scope.h"

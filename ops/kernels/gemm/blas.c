@@ -26,6 +26,10 @@ static Storage storage_of(Matrix matrix, int64_t rows, int64_t columns) {
     return (Storage){CblasTrans, leading_dimension(matrix_transposed(matrix), columns, rows)};
 }
 
+const char *blas_library(void) {
+    return openblas_get_config();
+}
+
 bool blas_accepts(const Gemm *gemm) {
     return storage_of(gemm->left, gemm->rows, gemm->depth).leading &&
            storage_of(gemm->right, gemm->depth, gemm->columns).leading &&

@@ -8,6 +8,9 @@
 /* Whether BLAS can express the extents and strides. If so, it can for any block of the product too. */
 bool blas_accepts(const Gemm *gemm);
 
+/* Its release and how it was built. */
+const char *blas_library(void);
+
 /* For f32 or f64. With f64, the matrices' pointers are to doubles. */
 void blas_run(const Gemm *gemm, DType dtype);
 
