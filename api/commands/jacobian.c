@@ -181,6 +181,7 @@ static void write_jacobians(Session *session, void *context) {
     Step model = {.kind = STEP_AS_WRITTEN};
     session->job->parallelism.staging =
         (Staging){.stages = 1, .microbatches = 1}; /* Chunks take their place. */
+    session->job->parallelism.placements.count = 0;
     session->given = safetensors_open(session->arena, request->files.inputs, session->error);
     Safetensors *contents = session->given ? describe_results(session, &model, request->wrt) : NULL;
     request->results =

@@ -2,6 +2,7 @@
 #include "api/tensor/trace.h"
 #include "core/integer.h"
 #include "ops/build.h"
+#include "ops/kernels/gemm.h"
 
 #include <math.h>
 
@@ -26,7 +27,40 @@ static Value *build_product(Graph *graph, Value *const *operands, const void *eq
                     : build_matmul(graph, operands[0], operands[1]);
 }
 
+static bool is_plain_matrix(const WeftTensor *x) {
+    return x && x->tensor.data && x->tensor.dtype == DTYPE_F32 && x->tensor.shape.rank == 2 &&
+           !handle_is_traced(x);
+}
+
+static Matrix matrix_of(const WeftTensor *x) {
+    return (Matrix){x->tensor.data, x->tensor.strides[0], x->tensor.strides[1]};
+}
+
+/* The commonest product needs no graph to find its kernel. */
+static WeftTensor *multiply_directly(const WeftTensor *x, const WeftTensor *y, const Shape *shape) {
+    WeftTensor *result = handle_allocate(DTYPE_F32, shape);
+    WeftScope scope = weft_scope_begin();
+    const WeftTensor *scratch = result ? handle_allocate(DTYPE_U8, &SHAPE(GEMM_SCRATCH_BYTES)) : NULL;
+    if (scratch) {
+        gemm_run(&(Gemm){.rows = shape->dims[0],
+                         .columns = shape->dims[1],
+                         .depth = x->tensor.shape.dims[1],
+                         .left = matrix_of(x),
+                         .right = matrix_of(y),
+                         .result = matrix_of(result)},
+                 scratch->tensor.data);
+    }
+    weft_scope_end(scope);
+    return scratch ? result : NULL;
+}
+
 WeftTensor *weft_matmul(WeftTensor *x, WeftTensor *y) {
+    if (is_plain_matrix(x) && is_plain_matrix(y) && x->tensor.shape.dims[1] == y->tensor.shape.dims[0]) {
+        const Shape shape = SHAPE(x->tensor.shape.dims[0], y->tensor.shape.dims[1]);
+        if (shape_is_valid(&shape)) {
+            return multiply_directly(x, y, &shape);
+        }
+    }
     if (x && y && (x->format || y->format)) {
         WeftScope scope = weft_scope_begin();
         return weft_scope_return(scope, sparse_product(x, y));

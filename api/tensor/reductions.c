@@ -2,6 +2,8 @@
 #include "api/tensor/trace.h"
 #include "ops/build.h"
 
+enum { MOST_REDUCED_DIRECTLY = 128 }; /* Elements. Up to here, building a graph takes longer than the work. */
+
 typedef struct {
     Reduction reduction;
     bool averages;
@@ -34,29 +36,23 @@ static WeftTensor *along(const char *name, Builder *build, WeftTensor *x, WeftSh
     return x && settle_axes(name, x, &axes, &reducing.axes) ? APPLY(name, build, &reducing, x) : NULL;
 }
 
-/* Integers are added up in 64 bits, and half precision in f32. */
-static Value *build_widened(Graph *graph, Value *x) {
-    if (dtype_is_float(x->dtype)) {
-        return build_cast(graph, x, x->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
+static bool is_total(const Reducing *reducing) {
+    return reducing->reduction == REDUCE_SUM || reducing->reduction == REDUCE_PRODUCT;
+}
+
+/* Integers are added up in 64 bits. */
+static DType result_type(const Reducing *reducing, DType dtype) {
+    if (reducing->logical || dtype_is_float(dtype) || !is_total(reducing)) {
+        return reducing->logical ? DTYPE_BOOL : dtype;
     }
-    return build_cast(graph, x,
-                      dtype_is_unsigned(x->dtype) && x->dtype != DTYPE_BOOL ? DTYPE_U64 : DTYPE_I64);
+    return reducing->averages                                ? DTYPE_F64
+           : dtype_is_unsigned(dtype) && dtype != DTYPE_BOOL ? DTYPE_U64
+                                                             : DTYPE_I64;
 }
 
-static Value *build_like(Graph *graph, Value *result, const Value *x) {
-    return dtype_is_float(x->dtype) ? build_cast(graph, result, x->dtype) : result;
-}
-
-static Value *build_total(Graph *graph, Value *const *operands, const void *attributes) {
-    const Reducing *reducing = attributes;
-    Value *x = operands[0];
-    Value *wide = reducing->averages && !dtype_is_float(x->dtype) ? build_cast(graph, x, DTYPE_F64)
-                                                                  : build_widened(graph, x);
-    return build_like(graph,
-                      reducing->averages
-                          ? build_mean(graph, wide, reducing->axes, reducing->keep)
-                          : build_reduce(graph, reducing->reduction, wide, reducing->axes, reducing->keep),
-                      x);
+/* Half precision is worked on as f32. */
+static Value *build_widened(Graph *graph, Value *x, DType dtype) {
+    return build_cast(graph, x, dtype == DTYPE_F16 || dtype == DTYPE_BF16 ? DTYPE_F32 : dtype);
 }
 
 static bool check_not_empty(Graph *graph, const Value *x, Axes axes) {
@@ -67,13 +63,69 @@ static bool check_not_empty(Graph *graph, const Value *x, Axes axes) {
     return !graph_failed(graph);
 }
 
-static Value *build_extreme(Graph *graph, Value *const *operands, const void *attributes) {
+static Value *build_reduction(Graph *graph, Value *const *operands, const void *attributes) {
     const Reducing *reducing = attributes;
-    if (!reducing->logical && !check_not_empty(graph, operands[0], reducing->axes)) {
+    const DType dtype = result_type(reducing, operands[0]->dtype);
+    if (!reducing->logical && !is_total(reducing) && !check_not_empty(graph, operands[0], reducing->axes)) {
         return graph->poison;
     }
-    Value *x = reducing->logical ? build_cast(graph, operands[0], DTYPE_BOOL) : operands[0];
-    return build_reduce(graph, reducing->reduction, x, reducing->axes, reducing->keep);
+    Value *x = build_widened(graph, operands[0], dtype);
+    return build_cast(graph,
+                      reducing->averages
+                          ? build_mean(graph, x, reducing->axes, reducing->keep)
+                          : build_reduce(graph, reducing->reduction, x, reducing->axes, reducing->keep),
+                      dtype);
+}
+
+typedef union {
+    double real;
+    int64_t integer;
+} Number;
+
+/* Lays x out with the reduced axes last, and folds each run of them with the reduction's own formula. */
+static WeftTensor *reduce_directly(const Tensor *x, const Reducing *reducing, DType dtype) {
+    const MapInfo *combine = map_info(reducing->logical ? reducing->reduction == REDUCE_MIN ? MAP_AND : MAP_OR
+                                                        : reduction_map(reducing->reduction));
+    const bool real = dtype_is_float(dtype) || dtype_is_float(x->dtype);
+    Number numbers[MOST_REDUCED_DIRECTLY];
+    int order[MAX_RANK];
+    Shape shape = {0};
+    for (int axis = 0, front = 0, back = x->shape.rank - __builtin_popcount(reducing->axes);
+         axis < x->shape.rank; axis++) {
+        const bool reduced = reducing->axes & axis_bit(axis);
+        order[reduced ? back++ : front++] = axis;
+        if (!reduced || reducing->keep) {
+            shape.dims[shape.rank++] = reduced ? 1 : x->shape.dims[axis];
+        }
+    }
+    const Tensor staged = tensor_ordered(numbers, real ? DTYPE_F64 : DTYPE_I64, x->shape, order);
+    const int64_t count = shape_count(&shape);
+    const int64_t run = shape_count(&x->shape) / count;
+    tensor_copy(&staged, x);
+    for (int64_t index = 0; index < count; index++) {
+        Number total = numbers[index * run];
+        for (const Number *term = &numbers[index * run + 1]; term < &numbers[(index + 1) * run]; term++) {
+            total = real ? (Number){.real = combine->real(total.real, term->real, 0)}
+                         : (Number){.integer = combine->integer(total.integer, term->integer, 0)};
+        }
+        numbers[index] = reducing->averages ? (Number){.real = total.real / (double)run} : total;
+    }
+    WeftTensor *result = handle_allocate(dtype, &shape);
+    if (result) {
+        row_convert((Row){result->tensor.data, dtype, 1}, (Row){numbers, staged.dtype, 1}, count);
+    }
+    return result;
+}
+
+static WeftTensor *reduce(const char *name, WeftTensor *x, WeftShape axes, Reducing reducing) {
+    const int64_t size = weft_size(x);
+    if (size == 0 || size > MOST_REDUCED_DIRECTLY || !x->tensor.data || handle_is_traced(x) ||
+        x->tensor.dtype == DTYPE_U64) {
+        return along(name, build_reduction, x, axes, reducing);
+    }
+    return settle_axes(name, x, &axes, &reducing.axes)
+               ? reduce_directly(&x->tensor, &reducing, result_type(&reducing, x->tensor.dtype))
+               : NULL;
 }
 
 static Value *build_argmax(Graph *graph, Value *const *operands, const void *attributes) {
@@ -87,8 +139,9 @@ static Value *build_argmax(Graph *graph, Value *const *operands, const void *att
 
 static Value *build_running_sum(Graph *graph, Value *const *operands, const void *attributes) {
     const int axis = __builtin_ctz(((const Reducing *)attributes)->axes);
-    return build_like(graph, build_cumulative_sum(graph, build_widened(graph, operands[0]), axis, false),
-                      operands[0]);
+    const DType dtype = result_type(attributes, operands[0]->dtype);
+    return build_cast(
+        graph, build_cumulative_sum(graph, build_widened(graph, operands[0], dtype), axis, false), dtype);
 }
 
 static Value *build_shares(Graph *graph, Value *const *operands, const void *attributes) {
@@ -105,33 +158,31 @@ static Value *build_normalized(Graph *graph, Value *const *operands, const void 
 }
 
 WeftTensor *weft_sum(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("sum", build_total, x, axes, (Reducing){.reduction = REDUCE_SUM, .keep = keep});
+    return reduce("sum", x, axes, (Reducing){.reduction = REDUCE_SUM, .keep = keep});
 }
 
 WeftTensor *weft_product(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("product", build_total, x, axes, (Reducing){.reduction = REDUCE_PRODUCT, .keep = keep});
+    return reduce("product", x, axes, (Reducing){.reduction = REDUCE_PRODUCT, .keep = keep});
 }
 
 WeftTensor *weft_mean(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("mean", build_total, x, axes, (Reducing){.averages = true, .keep = keep});
+    return reduce("mean", x, axes, (Reducing){.averages = true, .keep = keep});
 }
 
 WeftTensor *weft_max(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("max", build_extreme, x, axes, (Reducing){.reduction = REDUCE_MAX, .keep = keep});
+    return reduce("max", x, axes, (Reducing){.reduction = REDUCE_MAX, .keep = keep});
 }
 
 WeftTensor *weft_min(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("min", build_extreme, x, axes, (Reducing){.reduction = REDUCE_MIN, .keep = keep});
+    return reduce("min", x, axes, (Reducing){.reduction = REDUCE_MIN, .keep = keep});
 }
 
 WeftTensor *weft_all(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("all", build_extreme, x, axes,
-                 (Reducing){.reduction = REDUCE_MIN, .logical = true, .keep = keep});
+    return reduce("all", x, axes, (Reducing){.reduction = REDUCE_MIN, .logical = true, .keep = keep});
 }
 
 WeftTensor *weft_any(WeftTensor *x, WeftShape axes, bool keep) {
-    return along("any", build_extreme, x, axes,
-                 (Reducing){.reduction = REDUCE_MAX, .logical = true, .keep = keep});
+    return reduce("any", x, axes, (Reducing){.reduction = REDUCE_MAX, .logical = true, .keep = keep});
 }
 
 WeftTensor *weft_argmax(WeftTensor *x, int axis) {

@@ -28,6 +28,8 @@ static void gather_line(const Lines *lines, void *dense, void *table) {
     const DType dtype = lines->lookup->dense.dtype;
     if (table && lines->length == 1 && dtype == DTYPE_F32) {
         *(float *)dense = *(const float *)table;
+    } else if (table && lines->length == 1 && dtype == DTYPE_I64) {
+        *(int64_t *)dense = *(const int64_t *)table;
     } else {
         Row from = table ? (Row){table, dtype, lines->table_stride} : (Row){(void *)&ZERO, dtype, 0};
         row_convert((Row){dense, dtype, lines->dense_stride}, from, lines->length);
@@ -48,6 +50,9 @@ static void scatter_line(const Lines *lines, void *dense, void *table) {
         for (int64_t at = 0; at < lines->length; at++) {
             ((float *)table)[at * lines->table_stride] += ((const float *)dense)[at * lines->dense_stride];
         }
+    } else if (dtype == DTYPE_I64 && lines->length == 1) {
+        *(int64_t *)table =
+            map_info(reduction_map(lines->reduction))->integer(*(int64_t *)table, *(int64_t *)dense, 0);
     } else {
         Tensor to = {
             .data = table, .dtype = dtype, .shape = SHAPE(lines->length), .strides = {lines->table_stride}};

@@ -1,8 +1,11 @@
 /* The primitives that go through a whole axis in order: running sums, and sorting. */
 #include "ops/build.h"
+#include "ops/kernels/sort.h"
 #include "ops/primitives/elementwise_formulas.h"
 
 #include <stdlib.h>
+
+enum { SHORTEST_RADIX_SORT = 32 }; /* Below this, clearing the counts takes longer than a heap. */
 
 static int whole_axis(const Node *node) {
     int axis = 0;
@@ -109,9 +112,27 @@ static void argsort(const Call *call) {
     each_line(call, sort_line);
 }
 
+/* It takes one long line of integers. */
+static int64_t radix_scratch_bytes(const Call *call) {
+    const Tensor *keys = &call->operands[0];
+    const bool suits = keys->shape.rank == 1 && keys->shape.dims[0] >= SHORTEST_RADIX_SORT &&
+                       !dtype_is_float(keys->dtype) && keys->dtype != DTYPE_U64;
+    return suits ? radix_sort_scratch_bytes(keys->shape.dims[0]) : -1;
+}
+
+static void argsort_by_radix(const Call *call) {
+    const Tensor *keys = &call->operands[0];
+    const Tensor *places = &call->results[0];
+    radix_sort((Row){places->data, places->dtype, places->strides[0]},
+               (Row){keys->data, keys->dtype, keys->strides[0]}, keys->shape.dims[0],
+               goes_backward(call->node), call->scratch);
+}
+
+static const FastKernel argsort_fast = {.scratch_bytes = radix_scratch_bytes, .run = argsort_by_radix};
+
 static const Op op_cumulative_sum = {
     .name = "cumulative_sum", .gradient = cumulative_sum_gradient, .reference = cumulative_sum};
-static const Op op_argsort = {.name = "argsort", .reference = argsort};
+static const Op op_argsort = {.name = "argsort", .reference = argsort, .fast = &argsort_fast};
 
 static Value *build_along_whole_axis(Graph *graph, const Op *op, Value *x, int axis, bool backward) {
     if (!op_check_axis(graph, x, axis)) {

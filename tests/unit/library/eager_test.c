@@ -72,6 +72,26 @@ TEST(eager, vector_kernels_agree_with_f64) {
     }
 }
 
+TEST(eager, small_reductions_agree_with_large_ones) {
+    typedef WeftTensor *Reducer(WeftTensor *, WeftShape, bool);
+    static Reducer *const REDUCERS[] = {weft_sum, weft_product, weft_mean, weft_max,
+                                        weft_min, weft_all,     weft_any};
+    test_scope();
+    Dice dice = {2};
+    for (WeftDType dtype = WEFT_F32; dtype <= WEFT_BOOL; dtype++) {
+        WeftTensor *large = weft_cast(
+            weft_multiply(random_handle(&dice, WEFT_F32, WEFT_SHAPE(2, 90, 3)), weft_real(1.5)), dtype);
+        for (int index = 0; index < COUNT_OF(REDUCERS); index++) {
+            WeftTensor *all = REDUCERS[index](large, WEFT_AXES(0, 2), false);
+            WeftTensor *few =
+                REDUCERS[index](WEFT_INDEX(large, WEFT_ALL, WEFT_SLICE(0, 9, 1)), WEFT_AXES(0, 2), false);
+            CHECK(weft_dtype(all) == weft_dtype(few));
+            CHECK_CLOSE(few, WEFT_INDEX(all, WEFT_SLICE(0, 9, 1)),
+                        dtype == WEFT_F16 || dtype == WEFT_BF16 ? 1e-2 : 1e-6);
+        }
+    }
+}
+
 TEST(eager, indexing) {
     test_scope();
     WeftTensor *x = counted(WEFT_SHAPE(2, 3, 4));
