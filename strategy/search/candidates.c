@@ -78,6 +78,38 @@ static const Cut *cut_by_sample(LayoutPool *pool, const Cut *batch, const Digits
     return cut_of_parts(pool, parts, batch->part_count);
 }
 
+/* The extent of the last of the dimensions that a reshape has merged into the value's axis, or 0. */
+static int64_t merged_extent(const Value *value, int axis) {
+    if (axis < 0 || !value->node->rule->reshapes) {
+        return 0;
+    }
+    const Shape *source = &value->node->operands[0]->shape;
+    const Shape after = shape_keep(&value->shape, ~(axis_bit(axis) | (axis_bit(axis) - 1)));
+    int64_t passed = 1;
+    for (int place = source->rank - 1; place >= 0; passed *= source->dims[place--]) {
+        const int64_t extent = source->dims[place];
+        if (passed == shape_count(&after) && extent > 1) {
+            return extent < value->shape.dims[axis] && value->shape.dims[axis] % extent == 0 ? extent : 0;
+        }
+    }
+    return 0;
+}
+
+/* A cut of one of the dimensions that a heavy node's factor is made of, as a table's columns are once its
+ * rows have been flattened. NULL if it has none. */
+static const Cut *cut_inside(LayoutPool *pool, const Node *anchor, int factor, const Digits *digits) {
+    for (int index = 0; node_is_heavy(anchor) && index < anchor->rule->operand_count; index++) {
+        const int64_t inner =
+            merged_extent(anchor->operands[index], mapping_axis(&anchor->rule->operands[index], factor));
+        if (inner >= digits_size(digits) && !anchor->rule->window_count) {
+            const Part parts[] = {{.extent = anchor->rule->factors[factor].extent / inner},
+                                  {.extent = inner, .digits = *digits}};
+            return cut_of_parts(pool, parts, COUNT_OF(parts));
+        }
+    }
+    return NULL;
+}
+
 static NodeCuts anchor_cuts(const Units *units, const Node *anchor, const Mesh *mesh,
                             const Candidate *candidate) {
     LayoutPool *pool = units->strategy->assignment->pool;
@@ -86,10 +118,12 @@ static NodeCuts anchor_cuts(const Units *units, const Node *anchor, const Mesh *
         const Digits digits = digits_on(mesh, candidate, factor);
         const Cut *batch = units->batch[anchor->id].factors[factor];
         if (digits.count) {
+            const Cut *strided = !candidate->strided ? NULL
+                                 : batch             ? cut_by_sample(pool, batch, &digits)
+                                                     : cut_inside(pool, anchor, factor, &digits);
             node_cuts_offer(pool, &cuts, anchor->rule, factor,
-                            batch && candidate->by_sample
-                                ? cut_by_sample(pool, batch, &digits)
-                                : cut_plain(pool, anchor->rule->factors[factor].extent, &digits));
+                            strided ? strided
+                                    : cut_plain(pool, anchor->rule->factors[factor].extent, &digits));
         }
     }
     return cuts;
@@ -108,14 +142,14 @@ static bool leaves_no_block_empty(const Units *units, const Node *anchor, const 
 }
 
 static bool next_candidate(Candidate *candidate, const Mesh *mesh, int factor_count) {
-    candidate->by_sample = !candidate->by_sample;
-    for (int axis = mesh->axis_count - 1; axis >= 0 && !candidate->by_sample; axis--) {
+    candidate->strided = !candidate->strided;
+    for (int axis = mesh->axis_count - 1; axis >= 0 && !candidate->strided; axis--) {
         if (++candidate->factors[axis] < factor_count) {
             return true;
         }
         candidate->factors[axis] = NO_FACTOR;
     }
-    return candidate->by_sample;
+    return candidate->strided;
 }
 
 static void add_levels(const Units *units, const Unit *unit, Candidate candidate, bool frugal,

@@ -18,7 +18,7 @@ Meshes meshes_for(const Units *units, const Cluster *cluster, Arena *arena);
 
 typedef struct {
     int8_t factors[MAX_MESH_AXES]; /* Which factor of the anchors each axis cuts, or NO_FACTOR. */
-    bool by_sample;                /* A factor that has the batch inside it is cut by whole samples. */
+    bool strided; /* A merged factor is cut by whole samples, or else along its last dimension. */
     ZeroLevel level;
 } Candidate;
 
