@@ -33,6 +33,9 @@ function(weft_add_instruction_set name)
     target_link_libraries(weft_${name} PRIVATE weft_dependencies)
     target_compile_definitions(weft_${name} PRIVATE INSTRUCTION_SET=${name})
     target_compile_options(weft_${name} PRIVATE -ffp-contract=fast ${ARGN})
+    if(WEFT_FUZZ) # Kernels read no files, and instrumenting them would take most of the build's time.
+        target_compile_options(weft_${name} PRIVATE -fno-sanitize=all -g0 -Wno-pass-failed)
+    endif()
     set(WEFT_OBJECTS ${WEFT_OBJECTS} $<TARGET_OBJECTS:weft_${name}> PARENT_SCOPE)
 endfunction()
 

@@ -7,10 +7,10 @@ WEFT=$(realpath "${1:-build/weft}")
 export WEFT
 cd "$(dirname "$self")/../.."
 
-if [[ $(hostname) != alder ]]; then
+if [[ ${2:-} != --inside ]]; then
     source launch/packages.sh
     install_missing slurmctld slurmd slurm-client munge libpmix-dev iproute2
-    exec tests/cluster/hosts.sh timeout 300 "$self" "$WEFT"
+    exec tests/cluster/hosts.sh timeout 300 "$self" "$WEFT" --inside
 fi
 
 folder=/run/trial
