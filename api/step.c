@@ -75,35 +75,47 @@ static void give_inputs(Session *session, const Step *step) {
     }
 }
 
+/* Every step's programs in one list. `firsts` gets where each step's start, and then their number. */
+static const Program **compile_steps(const Session *session, const Step *steps, int count, int *firsts) {
+    int rank = transport_rank(session->transport);
+    int threads = session->placement.cluster.threads;
+    for (int i = 0; i < count; i++) {
+        firsts[i + 1] =
+            firsts[i] + (steps[i].plan->pipeline ? pipelined_program_count(steps[i].plan->pipeline) : 1);
+    }
+    const Program **programs = ARENA_ARRAY(session->arena, const Program *, firsts[count]);
+    for (int i = 0; i < count; i++) {
+        if (steps[i].plan->pipeline) {
+            pipelined_programs(steps[i].plan->pipeline, rank, threads, programs + firsts[i], session->arena);
+        } else {
+            programs[firsts[i]] = program_create(steps[i].plan->sharded, rank, threads, session->arena);
+        }
+    }
+    return programs;
+}
+
 Store *steps_start(Session *session, Step *steps, int count) {
     if (!ranks_share_plans(session, steps, count)) {
         return NULL;
     }
     Arena *arena = session->arena;
-    int rank = transport_rank(session->transport);
     int threads = session->placement.cluster.threads;
     uint64_t seed = (uint64_t)session->job->training.seed;
-    ExecutorSpec spec = {.store = store_create(rank, seed, arena), .transport = session->transport};
-    LIST(const Program *) programs = {0};
-    int *firsts = ARENA_ARRAY(arena, int, count);
+    ExecutorSpec spec = {.store = store_create(transport_rank(session->transport), seed, arena),
+                         .transport = session->transport};
+    int *firsts = ARENA_ARRAY(arena, int, count + 1);
+    const Program **programs = compile_steps(session, steps, count, firsts);
     for (int i = 0; i < count && store_add(spec.store, steps[i].plan->sharded, session->error); i++) {
-        const Pipeline *pipeline = steps[i].plan->pipeline;
-        const Program *const *parts = pipeline ? pipelined_programs(pipeline, rank, threads, arena) : NULL;
-        firsts[i] = programs.count;
-        for (int part = 0; part < (pipeline ? pipelined_program_count(pipeline) : 1); part++) {
-            LIST_PUSH(arena, &programs,
-                      parts ? parts[part] : program_create(steps[i].plan->sharded, rank, threads, arena));
-        }
     }
     if (!error_is_set(session->error)) {
-        spec.workspace = workspace_create(programs.items, programs.count, arena, session->error);
+        spec.workspace = workspace_create(programs, firsts[count], arena, session->error);
     }
     for (int i = 0; i < count && session_agree(session); i++) {
         Runner *runner = &steps[i].runner;
         const Pipeline *pipeline = steps[i].plan->pipeline;
-        spec.program = programs.items[firsts[i]];
+        spec.program = programs[firsts[i]];
         runner->executor =
-            pipeline ? pipelined_create(pipeline, programs.items + firsts[i], &spec, arena, session->error)
+            pipeline ? pipelined_create(pipeline, programs + firsts[i], &spec, arena, session->error)
                      : executor_create(&spec, arena, session->error);
         runner->transport = session->transport;
         runner->dataset = steps[i].dataset;

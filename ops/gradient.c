@@ -73,7 +73,7 @@ static void pull_through_decomposition(Graph *graph, Pullback *pullback) {
             results[request.output_count++] = results[index];
         }
     }
-    Value *gradients[MAX_OPERANDS];
+    Value *gradients[MAX_OPERANDS] = {0};
     build_gradients(graph, &request, gradients);
     for (int index = 0, taken = 0; index < node->rule->operand_count; index++) {
         pullback->gradients[index] = pullback->wanted[index] ? gradients[taken++] : NULL;

@@ -237,8 +237,8 @@ Value *build_jacobian_rows(Graph *graph, const JacobianRows *rows) {
 Shape jacobian_chunk(const Shape *grid, int64_t rows) {
     const int64_t columns = grid->dims[1];
     const int64_t extent = rows < columns ? columns : grid->dims[0];
-    const int64_t most = rows < columns ? rows : rows / columns;
-    const int64_t even = ceil_divide(extent, ceil_divide(extent, most));
+    const int64_t most = rows < columns ? rows : rows / larger(columns, 1);
+    const int64_t even = ceil_divide(extent, larger(ceil_divide(extent, larger(most, 1)), 1));
     return rows < columns ? SHAPE(1, even) : SHAPE(even, columns);
 }
 

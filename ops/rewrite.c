@@ -2,8 +2,8 @@
 
 static void copy_node(Rewrite *rewrite, const Node *node, Replacer *replace, void *context) {
     Graph *target = rewrite->target;
-    Value *operands[MAX_OPERANDS];
-    Value *results[MAX_RESULTS];
+    Value *operands[MAX_OPERANDS] = {0};
+    Value *results[MAX_RESULTS] = {target->poison, target->poison, target->poison, target->poison};
     for (int index = 0; index < node->rule->operand_count; index++) {
         operands[index] = rewrite->values[node->operands[index]->id];
     }

@@ -375,9 +375,9 @@ static void deliver(Partitioner *partitioner, const Delivery *delivery) {
         return;
     }
     Value *variable = holding_of(partitioner, delivery->update->variable)->copies->sharded;
-    Value *value =
-        require(partitioner, delivery->update->value, sharded_layout(partitioner->sharded, variable))
-            ->sharded;
+    Value *value = require(partitioner, delivery->update->value,
+                           holding_of(partitioner, delivery->update->variable)->natural)
+                       ->sharded;
     if (value->node->op == &op_move) {
         value->name = variable->name;
     }
@@ -434,7 +434,9 @@ Sharded *partition(const Assignment *assignment, Arena *arena) {
                          .ranks = assignment->ranks,
                          .node_size = assignment->node_size,
                          .microbatches = assignment->microbatches,
-                         .pool = assignment->pool};
+                         .pool = assignment->pool,
+                         .layouts = {.items = ARENA_ARRAY(arena, const Layout *, graph->values.count),
+                                     .capacity = graph->values.count}};
     Partitioner partitioner = {.assignment = assignment,
                                .pool = assignment->pool,
                                .sequence = sequence_create(assignment, &scratch),

@@ -33,7 +33,7 @@ static void find_meetings(Search *search, bool receiving) {
     for (int axis = 0; axis < other->rank; axis++) {
         Stripe own;
         layout_stripe(receiving ? search->to : search->from, axis, search->rank, &own);
-        search->dims[axis] = (Meetings){0};
+        search->dims[axis] = (Meetings){.items = ARENA_NEW(search->arena, Meeting), .capacity = 1};
         for (int index = 0; index < digits_size(&other->cuts[axis]->digits); index++) {
             Stripe theirs;
             cut_stripe(other->cuts[axis], index, &theirs);
@@ -50,7 +50,7 @@ static void find_meetings(Search *search, bool receiving) {
 /* The transfer for one meeting in each dimension. Its peer is `member` with that block's digits. */
 static Transfer transfer_at(const Search *search, const Layout *other, const int64_t *position, int member) {
     Transfer transfer = {.count = 1};
-    for (int axis = 0; axis < other->rank; axis++) {
+    for (int axis = 0; axis < search->choices.rank; axis++) {
         const Meeting *meeting = &search->dims[axis].items[position[axis]];
         member = digits_member(&other->cuts[axis]->digits, meeting->index, member);
         transfer.dims[axis] = &meeting->overlap;

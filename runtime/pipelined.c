@@ -34,8 +34,8 @@ static int stage_of_rank(const Pipeline *pipeline, int rank) {
 }
 
 /* Another stage's segment is there only to take part in setting up, for which one program serves. */
-const Program **pipelined_programs(const Pipeline *pipeline, int rank, int threads, Arena *arena) {
-    const Program **programs = ARENA_ARRAY(arena, const Program *, pipelined_program_count(pipeline));
+void pipelined_programs(const Pipeline *pipeline, int rank, int threads, const Program **programs,
+                        Arena *arena) {
     for (int segment = 0; segment <= pipeline_after(pipeline); segment++) {
         const Sharded *sharded = pipeline->segments[segment].sharded;
         const bool own = pipeline_stage_of_segment(pipeline, segment) == stage_of_rank(pipeline, rank);
@@ -47,7 +47,6 @@ const Program **pipelined_programs(const Pipeline *pipeline, int rank, int threa
                     : runs[0];
         }
     }
-    return programs;
 }
 
 static Tensor carried_block(const Pipelined *pipelined, const Carried *carried, int microbatch) {

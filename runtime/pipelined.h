@@ -6,8 +6,9 @@
 #include "parallel/pipeline/pipeline.h"
 #include "runtime/executor.h"
 
-/* One rank's programs, to make the workspace for. Their number is pipelined_program_count. */
-const Program **pipelined_programs(const Pipeline *pipeline, int rank, int threads, Arena *arena);
+/* Fills a zeroed array with one rank's programs, or NULL for a segment with nothing to do. */
+void pipelined_programs(const Pipeline *pipeline, int rank, int threads, const Program **programs,
+                        Arena *arena);
 int pipelined_program_count(const Pipeline *pipeline);
 
 /* As executor_create, whose `program` it does not need. The store has had the pipeline's `lasting` added. */

@@ -74,7 +74,8 @@ static void map_stage(Map map, const Row *rows, int64_t done, int64_t length) {
     const DType given = rows[info->operand_count].dtype;
     const DType wide = dtype_is_float(given) ? DTYPE_F64 : DTYPE_I64;
     Number stages[MAX_MAP_OPERANDS][STAGE_LENGTH];
-    for (int index = 0; index < info->operand_count; index++) {
+    row_convert((Row){stages[0], wide, 1}, row_after(rows[1], done), length);
+    for (int index = 1; index < info->operand_count; index++) {
         row_convert((Row){stages[index], wide, 1}, row_after(rows[index + 1], done), length);
     }
     Number *x = stages[0];
@@ -136,9 +137,14 @@ void reduction_fill_identity(Reduction reduction, const Tensor *tensor) {
     }
 }
 
+/* No function has more than its array has room for, which this lets the compiler see. */
+static int operands_of(const MapInfo *info) {
+    return info->operand_count > 2 ? MAX_MAP_OPERANDS : info->operand_count > 1 ? 2 : 1;
+}
+
 static bool check_types(Graph *graph, const MapInfo *info, Value *const *operands) {
-    const DType dtype = operands[info->operand_count - 1]->dtype;
-    for (int index = 0; index < info->operand_count; index++) {
+    const DType dtype = operands[operands_of(info) - 1]->dtype;
+    for (int index = 0; index < operands_of(info); index++) {
         DType needed = index == 0 && info->traits & SELECTS ? DTYPE_BOOL : dtype;
         if (operands[index]->dtype != needed) {
             graph_refuse(graph, "%s has an operand of type %s where it needs %s", info->name,
@@ -154,13 +160,13 @@ static bool check_types(Graph *graph, const MapInfo *info, Value *const *operand
 static Value *build_typed_map(Graph *graph, Map map, Value *const *operands, DType dtype) {
     const MapInfo *info = &MAPS[map];
     Shape shape = operands[0]->shape;
-    for (int index = 1; index < info->operand_count; index++) {
+    for (int index = 1; index < operands_of(info); index++) {
         if (!shape_broadcast(&shape, &operands[index]->shape, &shape)) {
             return graph_refuse(graph, "the shapes %s and %s do not broadcast", shape_text(&shape).text,
                                 shape_text(&operands[index]->shape).text);
         }
     }
-    Rule rule = {.operand_count = info->operand_count,
+    Rule rule = {.operand_count = operands_of(info),
                  .result_count = 1,
                  .additive = info->traits & ADDITIVE,
                  .flops = info->traits & COSTLY ? COSTLY_FLOPS : 1};
@@ -171,7 +177,7 @@ static Value *build_typed_map(Graph *graph, Map map, Value *const *operands, DTy
                      .dtypes = {dtype},
                      .attributes = &map,
                      .attributes_size = sizeof map};
-    for (int index = 0; index < info->operand_count; index++) {
+    for (int index = 0; index < operands_of(info); index++) {
         spec.operands[index] = operands[index];
         rule.operands[index] = rule_broadcast_mapping(&rule, &rule.results[0], &operands[index]->shape);
     }
@@ -184,7 +190,7 @@ Value *build_map(Graph *graph, Map map, Value *const *operands) {
         return graph->poison;
     }
     return build_typed_map(graph, map, operands,
-                           info->traits & TRUTH ? DTYPE_BOOL : operands[info->operand_count - 1]->dtype);
+                           info->traits & TRUTH ? DTYPE_BOOL : operands[operands_of(info) - 1]->dtype);
 }
 
 Value *build_cast(Graph *graph, Value *x, DType dtype) {

@@ -177,7 +177,7 @@ Value *build_concat(Graph *graph, Value *const *parts, int count, int axis) {
     }
     /* More parts than a node has operands are joined in groups first. */
     const int group = (int)ceil_divide(count, MAX_OPERANDS);
-    Piece pieces[MAX_OPERANDS];
+    Piece pieces[MAX_OPERANDS] = {{.value = parts[0]}};
     int piece_count = 0;
     int64_t extent = 0;
     for (int first = 0; first < count; first += group) {
@@ -209,16 +209,19 @@ Value *build_assembled_sum(Graph *graph, const Value *x, const Value *y) {
         return NULL;
     }
     const int axis = slice_axis(left);
-    const int count = left->rule->operand_count + right->rule->operand_count;
-    Piece pieces[MAX_OPERANDS] = {assembled_piece(left, 0)};
-    for (int index = 1; index < count; index++) {
-        int other = index - left->rule->operand_count;
-        pieces[index] = other < 0 ? assembled_piece(left, index) : assembled_piece(right, other);
-        for (int earlier = 0; earlier < index; earlier++) {
-            if (pieces_overlap(pieces[earlier], pieces[index], axis)) {
+    Piece pieces[MAX_OPERANDS] = {{.value = left->operands[0]}};
+    int count = 0;
+    for (; count < left->rule->operand_count; count++) {
+        pieces[count] = assembled_piece(left, count);
+    }
+    for (int index = 0; index < right->rule->operand_count; index++) {
+        const Piece piece = assembled_piece(right, index);
+        for (int earlier = 0; earlier < count; earlier++) {
+            if (pieces_overlap(pieces[earlier], piece, axis)) {
                 return NULL;
             }
         }
+        pieces[count++] = piece;
     }
     return build_assemble(graph, pieces, count, axis, x->shape.dims[axis]);
 }

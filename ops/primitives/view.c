@@ -14,7 +14,7 @@ static bool arrange_view(const Call *call, Tensor *view) {
 }
 
 Value *build_spread_along(Graph *graph, Value *x, const Mapping *narrow, const Mapping *wide, Shape shape) {
-    int sources[MAX_RANK];
+    int sources[MAX_RANK] = {0};
     for (int axis = 0; axis < wide->rank; axis++) {
         sources[axis] = wide->factors[axis] == NO_FACTOR ? -1 : mapping_axis(narrow, wide->factors[axis]);
     }
@@ -94,7 +94,7 @@ Value *build_broadcast(Graph *graph, Value *x, Shape shape) {
         return graph_refuse(graph, "cannot broadcast %s to %s", shape_text(&x->shape).text,
                             shape_text(&shape).text);
     }
-    int sources[MAX_RANK];
+    int sources[MAX_RANK] = {0};
     for (int axis = 0; axis < shape.rank; axis++) {
         sources[axis] = axis - (shape.rank - x->shape.rank);
     }

@@ -89,11 +89,17 @@ static void note_needs(Finder *finder, const Node *node) {
 
 /* The last chunk's backward pass follows its forward pass at once, and nothing waits for the first chunk's.
  */
-static int segment_for(const Finder *finder, const Node *node) {
-    const bool last = node->chunk == finder->pipeline->chunk_count - 1;
-    Pass pass = node->phase == PHASE_FORWARD || last ? PASS_FORWARD : PASS_INPUT_GRADIENT;
-    pass = finder->facts[node->id].deferred ? PASS_WEIGHT_GRADIENT : pass;
-    return node->chunk * PASS_COUNT + (int)pass;
+static int segment_in_chunk(const Pipeline *pipeline, int chunk, Phase phase) {
+    return chunk * PASS_COUNT + (phase == PHASE_FORWARD || chunk == pipeline->chunk_count - 1
+                                     ? PASS_FORWARD
+                                     : PASS_INPUT_GRADIENT);
+}
+
+/* For a node that is passed on as soon as it has arrived: the segment of its stage that it arrived for. */
+static int segment_on_own_stage(const Pipeline *pipeline, const Node *node) {
+    const int stage = pipeline_stage_of_layout(sharded_layout(pipeline->whole, node->results[0]));
+    return segment_in_chunk(pipeline, node->chunk % pipeline->stage_count == stage ? node->chunk : stage,
+                            node->phase);
 }
 
 static void place_computation(Finder *finder, const Node *node) {
@@ -108,7 +114,9 @@ static void place_computation(Finder *finder, const Node *node) {
         finder->homes[node->id] =
             facts->needed_early ? pipeline_before(finder->pipeline) : pipeline_after(finder->pipeline);
     } else if (finder->homes[node->id] == NO_SEGMENT && node->op != &op_move) {
-        finder->homes[node->id] = segment_for(finder, node);
+        finder->homes[node->id] = facts->deferred
+                                      ? node->chunk * PASS_COUNT + PASS_WEIGHT_GRADIENT
+                                      : segment_in_chunk(finder->pipeline, node->chunk, node->phase);
     }
 }
 
@@ -128,8 +136,7 @@ int home_of_value(const Pipeline *pipeline, const int *homes, const Value *value
         return pipeline_before(pipeline);
     }
     const bool in_loop = homes[node->id] >= 0 && homes[node->id] < pipeline->looped_count;
-    return in_loop ? homes[node->id]
-                   : pipeline_stage_of_layout(sharded_layout(pipeline->whole, value)) * PASS_COUNT;
+    return in_loop ? homes[node->id] : segment_on_own_stage(pipeline, node);
 }
 
 /* A move within a stage runs with its first user, or, on the way to another stage, with what made its
@@ -153,14 +160,10 @@ static void place_moves(Finder *finder, Arena *scratch) {
         }
     }
     for (int id = 0; id < finder->graph->nodes.count; id++) {
+        const Node *node = finder->graph->nodes.items[id];
         if (finder->homes[id] == NO_SEGMENT) {
-            finder->homes[id] =
-                home_of_value(pipeline, finder->homes, finder->graph->nodes.items[id]->operands[0]);
-            finder->homes[id] = finder->homes[id] < pipeline->looped_count
-                                    ? finder->homes[id]
-                                    : pipeline_stage_of_layout(sharded_layout(
-                                          pipeline->whole, finder->graph->nodes.items[id]->results[0])) *
-                                          PASS_COUNT;
+            const int home = home_of_value(pipeline, finder->homes, node->operands[0]);
+            finder->homes[id] = home < pipeline->looped_count ? home : segment_on_own_stage(pipeline, node);
         }
     }
 }

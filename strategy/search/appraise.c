@@ -166,6 +166,11 @@ static void appraise_reads(Appraiser *appraiser, const Unit *unit, Appraisal *ap
         if (units->holds_gradients && is_parameters_gradient(read) && read->family == index) {
             appraisal->bytes[HELD_GRADIENT] += layout_largest_bytes(wanted, read->root);
         }
+        if (units->strategy->staging.microbatches > 1 && is_parameters_gradient(read) &&
+            read->source == unit && read->family == index) {
+            appraisal->bytes[HELD_ALWAYS] +=
+                layout_largest_bytes(appraisal->made[read->slot], read->root); /* Its running sum. */
+        }
         if (read->source == unit && !shares_move(unit, appraisal, index)) {
             const MoveCost cost =
                 appraise_move(appraiser, appraisal->made[read->slot], wanted, read->root->dtype);

@@ -129,12 +129,15 @@ static NodeCuts anchor_cuts(const Units *units, const Node *anchor, const Mesh *
     return cuts;
 }
 
-/* Only the batch may be cut into more blocks than it has elements, since data parallelism does so. */
+/* Only a whole batch may be cut into more blocks than it has elements, since data parallelism does so. */
 static bool leaves_no_block_empty(const Units *units, const Node *anchor, const NodeCuts *cuts) {
     for (int factor = 0; factor < anchor->rule->factor_count; factor++) {
         const Cut *cut = cuts->factors[factor];
-        if (cut && digits_size(&cut->digits) > cut->extent && !units->batch[anchor->id].factors[factor] &&
-            !units->given[anchor->id].cuts.factors[factor]) {
+        const int shares =
+            units->batch[anchor->id].factors[factor] ? units->strategy->staging.microbatches : 1;
+        const bool exempt = units->given[anchor->id].cuts.factors[factor] ||
+                            (units->batch[anchor->id].factors[factor] && shares == 1);
+        if (cut && (int64_t)digits_size(&cut->digits) * shares > cut->extent && !exempt) {
             return false;
         }
     }

@@ -171,8 +171,10 @@ static Executor *start(const Plan *plan, Store *store) {
     if (plan->pipeline) {
         REQUIRE(sharded_verify(plan->pipeline->whole, test_error) &&
                 pipeline_verify(plan->pipeline, test_error));
-        return pipelined_create(plan->pipeline, pipelined_programs(plan->pipeline, rank, 1, test_arena),
-                                &spec, test_arena, test_error);
+        const Program **programs =
+            ARENA_ARRAY(test_arena, const Program *, pipelined_program_count(plan->pipeline));
+        pipelined_programs(plan->pipeline, rank, 1, programs, test_arena);
+        return pipelined_create(plan->pipeline, programs, &spec, test_arena, test_error);
     }
     spec.program = program_create(plan->sharded, rank, 1, test_arena);
     CHECK(sharded_verify(plan->sharded, test_error) &&
