@@ -52,12 +52,14 @@ static void mix_entry(uint64_t *hash, const Entry *entry) {
 
 /* A rank without a `hash` has no say. */
 static bool is_shared(Session *session, const uint64_t *hash, const char *what) {
+    Transport *transport = session->transport;
     uint64_t first = hash ? *hash : 0;
-    transport_broadcast(session->transport, &first, sizeof first, 0);
-    if (hash && first != *hash) {
+    transport_broadcast(transport, &first, sizeof first, 0);
+    int64_t earliest = hash && first != *hash ? transport_size(transport) - transport_rank(transport) : 0;
+    if (transport_maximum(transport, &earliest, 1) && earliest) {
         error_set(session->error, STATUS_BAD_INPUT, "%s has another %s than %s",
-                  transport_label(session->transport, transport_rank(session->transport)), what,
-                  transport_label(session->transport, 0));
+                  transport_label(transport, transport_size(transport) - (int)earliest), what,
+                  transport_label(transport, 0));
     }
     return session_agree(session);
 }

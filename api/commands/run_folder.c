@@ -139,6 +139,14 @@ RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error) {
     return claimed ? folder : NULL;
 }
 
+bool run_folder_check_visible(Arena *arena, const Job *job, Error *error) {
+    return file_exists(run_folder_path(arena, job, RECORD_FILE)) ||
+           REFUSE(error,
+                  "%s: this is not the folder that rank 0 sees; train.output must be on a file system that "
+                  "all nodes share",
+                  job->training.output);
+}
+
 bool run_folder_rewind(RunFolder *folder, int64_t step, bool *evaluated, Error *error) {
     char *line = NULL;
     size_t capacity = 0;

@@ -26,6 +26,9 @@ typedef struct {
  * checkpoints are the same. */
 RunFolder *run_folder_claim(Arena *arena, const Job *job, Error *error);
 
+/* For any rank, once the folder is claimed. */
+bool run_folder_check_visible(Arena *arena, const Job *job, Error *error);
+
 /* Cuts the log back to the rows up to `step`, and sets `evaluated` if one is the evaluation after that step.
  */
 bool run_folder_rewind(RunFolder *folder, int64_t step, bool *evaluated, Error *error);

@@ -144,6 +144,9 @@ static bool restore(Session *session, Training *training) {
     if (transport_rank(session->transport) == 0) {
         training->folder = run_folder_claim(session->arena, session->job, session->error);
     }
+    if (session_agree(session)) {
+        run_folder_check_visible(session->arena, session->job, session->error);
+    }
     training->checkpoints = describe_checkpoints(session, training);
     if (!session_agree(session) || !checkpoints_resume(&training->checkpoints, session->error)) {
         return false;

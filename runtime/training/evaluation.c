@@ -23,13 +23,14 @@ void evaluation_add_outputs(Graph *graph, const Metrics *metrics) {
     }
 }
 
-static bool masks_padding(const Executor *executor) {
-    for (int i = 0; i < executor_input_count(executor); i++) {
-        if (!strcmp(executor_input(executor, i)->name, COUNTS_NAME)) {
-            return true;
-        }
+/* Collective, since in a pipeline only the last stage has that input. */
+static bool masks_padding(const Runner *runner) {
+    int64_t masks = false;
+    for (int i = 0; i < executor_input_count(runner->executor); i++) {
+        masks |= !strcmp(executor_input(runner->executor, i)->name, COUNTS_NAME);
     }
-    return false;
+    transport_maximum(runner->transport, &masks, 1);
+    return masks;
 }
 
 /* Padding repeats the last sample, so a batch of nothing else tells what it added to the sums. */
@@ -38,7 +39,7 @@ static bool remove_padding(Runner *runner, double *sums, Error *error) {
     int64_t steps = feed_pass_steps(feed);
     int64_t padding = steps * feed->batch - feed->sample_count;
     double padded[SUM_COUNT];
-    if (!padding || masks_padding(runner->executor)) {
+    if (!padding || masks_padding(runner)) {
         return true;
     }
     if (!runner_run(runner, steps, padded, SUM_COUNT, error)) {

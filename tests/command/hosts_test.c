@@ -41,7 +41,17 @@ TEST(hosts, a_rank_with_another_job_is_named) {
     if (has_hosts()) {
         CHECK_STOPPED(
             run_on_hosts("mpirun -np 2 \"$1\" train \"$2\" : -np 1 \"$1\" train \"$2\" --set train.seed=1"),
-            2, "rank 2 on birch has another job than rank 0 on alder");
+            2, "weft: rank 2 on birch has another job than rank 0 on alder");
+    }
+}
+
+TEST(hosts, a_folder_that_is_not_shared_is_refused) {
+    if (has_hosts()) {
+        Outcome outcome =
+            run_on_hosts("mkdir \"$3/run\"; mpirun -np 2 \"$1\" train \"$2\" : -np 1 unshare --mount sh -c "
+                         "'mount -t tmpfs none \"$2/run\" && exec \"$0\" train \"$1\"' \"$@\"");
+        CHECK_STOPPED(outcome, 2,
+                      TEXT("rank 2 on birch: %s: this is not the folder that rank 0 sees", test_path("run")));
     }
 }
 

@@ -41,6 +41,15 @@ TEST(resume, the_same_plan_gives_the_same_bits) {
         "/usr/bin/cmp", NAMES(test_path("run/model.safetensors"), test_path("unbroken/model.safetensors"))));
 }
 
+TEST(resume, from_one_pipeline_into_another) {
+    CHECK_SUCCEEDED(TRAIN("--ranks=4", "--set=parallel.stages=2", "--set=train.steps=5"));
+    CHECK_SUCCEEDED(TRAIN("--ranks=3", "--set=parallel.stages=3"));
+    live_check_losses(STORED_RUN "/unbroken", 1e-5);
+    Tensor evaluations = run_metric(test_path("run"), "eval_loss");
+    Tensor last = tensor_slice(&evaluations, 0, 1, 1);
+    CHECK(tensor_distance(&last, (Tensor[]){run_metric(STORED_RUN "/unbroken", "eval_loss")}, 1) < 1e-5);
+}
+
 TEST(resume, keeps_the_newest_and_leaves_a_finished_run_alone) {
     CHECK_SUCCEEDED(TRAIN("--set=train.checkpoint_seconds=0", "--set=train.checkpoint_keep=2"));
     CHECK(file_exists(live_checkpoint(12)) && file_exists(live_checkpoint(11)) &&
