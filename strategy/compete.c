@@ -10,6 +10,8 @@
 enum {
     MICROBATCHES_PER_CHUNK = 4, /* The bubble is then under a tenth of the step. */
     MOST_SAVING_MICROBATCHES = 16,
+    SAMPLE_SHARERS =
+        16, /* Ranks of a large stage that tensor or sequence cuts can be counted on to give one sample. */
     STAGING_NODES = 150000, /* Further stagings are tried until this many nodes have been planned. */
     PASSES = 3, /* A micro-batch's work, in forward passes, of which the bubble is one for each stage. */
 };
@@ -96,8 +98,11 @@ static Staging staging_of(const Contest *contest, int stages) {
     const int64_t batch = trained_batch(contest->strategy->assignment->graph);
     Staging staging = {.stages = stages,
                        .interleave = stages > 1 && asked->interleave ? asked->interleave : 1};
+    const int members = (int)larger(contest->cluster.ranks / stages, 1);
+    const bool cuts_samples =
+        members > SAMPLE_SHARERS && contest->strategy->parallelism->mode != MODE_DATA_PARALLEL;
     const int64_t filling = smaller(MICROBATCHES_PER_CHUNK * stages * staging.interleave,
-                                    batch * stages / contest->cluster.ranks);
+                                    batch * (cuts_samples ? SAMPLE_SHARERS : 1) / members);
     staging.microbatches = (int)(!batch                ? 1
                                  : asked->microbatches ? asked->microbatches
                                  : stages > 1          ? larger(filling, 1)

@@ -12,6 +12,16 @@ bool contest_is_won(const Contest *contest) {
     return contest->arena && contest_fits(contest, &contest->winner.estimate);
 }
 
+/* Whether anything is computed or gathered again. Putting off the weights' gradients would undo what that
+ * saves. */
+static bool saves_memory(const Strategy *strategy) {
+    bool repeats = false;
+    for (int place = 0; place < strategy->leaders.count; place++) {
+        repeats |= strategy_choice(strategy, strategy->leaders.items[place])->repeated;
+    }
+    return repeats;
+}
+
 static bool realize(const Contest *contest, Plan *plan, Arena *arena, Error *error) {
     const Strategy *strategy = contest->strategy;
     const Staging *staging = &strategy->staging;
@@ -26,6 +36,7 @@ static bool realize(const Contest *contest, Plan *plan, Arena *arena, Error *err
     }
     const PipelineShape shape = {.stage_count = staging->stages,
                                  .chunk_count = staging->stages * staging->interleave,
+                                 .defers_weights = !saves_memory(strategy),
                                  .real_pool = strategy->assignment->pool};
     Pipeline *pipeline = pipeline_split(plan->sharded, &shape, arena, error);
     if (!pipeline || !estimate_pipeline(pipeline, &contest->cluster, &plan->estimate, arena, error)) {

@@ -109,7 +109,8 @@ static void place_computation(Finder *finder, const Node *node) {
     for (int index = 0; index < node->rule->operand_count; index++) {
         heavy |= finder->facts[node->operands[index]->node->id].deferred;
     }
-    facts->deferred = looped && heavy && !facts->urgent && node->phase != PHASE_FORWARD && node->chunk > 0;
+    facts->deferred = looped && heavy && !facts->urgent && node->phase != PHASE_FORWARD && node->chunk > 0 &&
+                      finder->pipeline->defers_weights;
     if (finder->homes[node->id] == NO_SEGMENT && !looped) {
         finder->homes[node->id] =
             facts->needed_early ? pipeline_before(finder->pipeline) : pipeline_after(finder->pipeline);

@@ -56,6 +56,7 @@ typedef struct {
     int stage_count;
     int chunk_count;
     int microbatches;
+    bool defers_weights;
     int looped_count;  /* Looped segments come first: PASS_COUNT for each chunk. */
     Segment *segments; /* Then the one before, and the one after, which has the outputs and the updates. */
     bool *looped;      /* By the whole graph's node id. */
@@ -69,6 +70,7 @@ typedef struct {
 typedef struct {
     int stage_count;
     int chunk_count;
+    bool defers_weights; /* Their gradients get segments of their own, whose operands must then be kept. */
     LayoutPool *real_pool;
 } PipelineShape;
 

@@ -158,6 +158,7 @@ Pipeline *pipeline_split(const Sharded *whole, const PipelineShape *shape, Arena
     *pipeline = (Pipeline){.whole = whole,
                            .stage_count = shape->stage_count,
                            .chunk_count = shape->chunk_count,
+                           .defers_weights = shape->defers_weights,
                            .microbatches = whole->microbatches,
                            .looped_count = shape->chunk_count * PASS_COUNT};
     pipeline->segments = ARENA_ARRAY(arena, Segment, pipeline->looped_count + 2);

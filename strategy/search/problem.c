@@ -1,5 +1,6 @@
 #include "strategy/search/problem.h"
 
+#include "core/integer.h"
 #include "strategy/search/kinds.h"
 
 #include <math.h>
@@ -48,13 +49,13 @@ static Habit habit_of(const Units *units, const Unit *unit, bool frugal) {
                : KEEPS;
 }
 
-/* A stage has its share of the parameters. It has that share of the activations too, but of as many
- * micro-batches as there are stages. */
-static int sharers(const Staging *staging, Held held) {
-    const bool of_parameters = held == HELD_ALWAYS || held == HELD_GRADIENT;
-    return of_parameters || (held != HELD_BRIEFLY && staging->stages > staging->microbatches)
-               ? staging->stages
-               : staging->microbatches;
+/* Activations are those of one micro-batch, or of as many as there are stages. */
+static int64_t held_bytes(const Staging *staging, Held held, int64_t bytes) {
+    if (held == HELD_ALWAYS || held == HELD_GRADIENT) {
+        return bytes;
+    }
+    return bytes / staging->microbatches *
+           (held == HELD_BRIEFLY ? 1 : smaller(staging->stages, staging->microbatches));
 }
 
 static Menu menu_create(Builder *builder, const Unit *unit, const Mesh *mesh, bool frugal) {
@@ -79,7 +80,7 @@ static Menu menu_create(Builder *builder, const Unit *unit, const Mesh *mesh, bo
                                      (again && !unit->moment.checkpoint ? appraisal->forward_seconds : 0));
         for (int held = 0; held < HELD_COUNT; held++) {
             menu.bytes[held == HELD_SAVED && again ? HELD_COUNT : held][choice] =
-                appraisal->bytes[held] / sharers(&units->strategy->staging, (Held)held);
+                held_bytes(&units->strategy->staging, (Held)held, appraisal->bytes[held]);
         }
     }
     return menu;
@@ -89,6 +90,10 @@ static void add_usages(Builder *builder, const Unit *unit) {
     const Menu *menu = &builder->menus[unit->kind];
     const Segments *segments = &builder->units->segments;
     const int now = unit->moment.time;
+    const int stages = builder->units->strategy->staging.stages;
+    const int64_t stage = (int64_t)now * stages / segments->time_count; /* As if they were of equal depth. */
+    const Interval own = {ceil_divide(stage * segments->time_count, stages),
+                          ceil_divide((stage + 1) * segments->time_count, stages)};
     const Interval times[HELD_COUNT + 1] = {[HELD_ALWAYS] = {0, segments->time_count},
                                             [HELD_CHECKPOINT] = {now, segments->time_count},
                                             [HELD_SAVED] = {now, segments->time_count},
@@ -103,8 +108,8 @@ static void add_usages(Builder *builder, const Unit *unit) {
         if (any) {
             LIST_PUSH(builder->arena, &builder->usages,
                       (SolverUsage){.variable = unit->number,
-                                    .start = times[held].start,
-                                    .end = times[held].end,
+                                    .start = larger(times[held].start, own.start),
+                                    .end = smaller(times[held].end, own.end),
                                     .bytes = menu->bytes[held]});
         }
     }
