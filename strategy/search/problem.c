@@ -272,11 +272,19 @@ Problem problem_create(Appraiser *appraiser, const Mesh *mesh, bool frugal, Aren
                                 .memory_limit = SOLVER_NO_LIMIT}};
 }
 
+/* A view that only an output reads belongs to no unit, and is as its operand is. */
+static void follow_operand(const Strategy *strategy, const Node *view) {
+    const Assignment *assignment = strategy->assignment;
+    node_cuts_adopt(assignment->pool, &strategy_choice(strategy, view)->cuts, view->rule,
+                    &view->rule->operands[0], assignment_layout(assignment, view->operands[0]), false);
+}
+
 void problem_apply(const Problem *problem, const int *choices) {
     const Units *units = problem->units;
     Strategy *strategy = units->strategy;
     Arena scratch = {0};
     bool *again = ARENA_ARRAY(&scratch, bool, units->segments.count);
+    bool *owned = ARENA_ARRAY(&scratch, bool, strategy->assignment->step_node_count);
     for (int place = 0; place < strategy->leaders.count; place++) {
         *strategy_choice(strategy, strategy->leaders.items[place]) =
             units->given[strategy->leaders.items[place]->id];
@@ -286,10 +294,16 @@ void problem_apply(const Problem *problem, const int *choices) {
         const Menu *menu = &problem->menus[unit->kind];
         candidate_apply(units, unit, &problem->mesh,
                         &menu->appraisals[choices[number] % menu->appraisal_count].candidate);
+        for (int index = 0; index < unit->views.count; index++) {
+            owned[unit->views.items[index]->id] = true;
+        }
         again[unit->moment.segment] |= menu->habit == EITHER && recomputes(menu, choices[number]);
     }
     for (int place = 0; place < strategy->leaders.count; place++) {
         const Node *node = strategy->leaders.items[place];
+        if (units_see_through(units, node) && !owned[node->id]) {
+            follow_operand(strategy, node);
+        }
         strategy_choice(strategy, node)->repeated |=
             again[units->segments.moments[node->id].segment] && segments_would_repeat(&units->segments, node);
         strategy->reasons[node->id] =
