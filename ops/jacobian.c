@@ -4,7 +4,7 @@
 #include "ops/build.h"
 #include "ops/vmap.h"
 
-enum { LARGEST_BASIS = 1 << 22 }; /* Elements of a chunk's cotangents: enough for products to run at peak. */
+enum { FREE_BYTES = 16 << 20 }; /* What a chunk's tensors may take in any case: enough to run at peak. */
 
 /* A batched value whose item for sample n is zero outside the nth block of an axis. All those blocks are kept
  * in one tensor of an item's shape. */
@@ -185,7 +185,7 @@ void build_free_gradients(Graph *graph, const Differentiation *request, Value **
 }
 
 /* [samples, input...]: for each sample, the gradient of its part of sum(output * weights). */
-static Value *build_sample_gradients(Graph *graph, const JacobianRows *rows, Value *weights) {
+static Value *build_sample_gradients(Graph *graph, JacobianRows *rows, Value *weights) {
     const int64_t count = weights->shape.dims[0];
     SampleBatcher pass = {.batcher =
                               batcher_start(graph, rows->samples ? rows->samples->shape.dims[0] : count),
@@ -206,6 +206,7 @@ static Value *build_sample_gradients(Graph *graph, const JacobianRows *rows, Val
     set_diagonal(&pass, placeholder, (Diagonal){.blocks = weights});
     batcher_run(&pass.batcher, graph->nodes.count);
     expand(&pass, gradient);
+    rows->largest_bytes = pass.batcher.largest_bytes;
     return batcher_result(&pass.batcher, gradient);
 }
 
@@ -217,7 +218,7 @@ Shape jacobian_grid(const Shape *output) {
     return SHAPE(samples, samples ? shape_count(output) / samples : 0);
 }
 
-Value *build_jacobian_rows(Graph *graph, const JacobianRows *rows) {
+Value *build_jacobian_rows(Graph *graph, JacobianRows *rows) {
     const Shape grid = jacobian_grid(&rows->output->shape);
     const DType dtype = rows->output->dtype;
     if (grid.dims[1] == 1) {
@@ -231,6 +232,7 @@ Value *build_jacobian_rows(Graph *graph, const JacobianRows *rows) {
     const int end = graph->nodes.count;
     batcher_set(&batcher, unit, build_cast(graph, basis, dtype));
     batcher_run(&batcher, end);
+    rows->largest_bytes = batcher.largest_bytes;
     return build_folded_batch(graph, build_moved_axis(graph, batcher_result(&batcher, gradients), 0, 1), 0);
 }
 
@@ -267,7 +269,16 @@ Value *build_jacobian(Graph *graph, Value *output, Value *input, int64_t rows) {
         return build_fill(graph, input->dtype, shape, 0);
     }
     const Shape grid = jacobian_grid(&output->shape);
-    const Shape chunk = jacobian_chunk(&grid, rows ? rows : larger(1, LARGEST_BASIS / shape_count(&grid)));
+    if (!rows) { /* As many as keep every tensor of the pass within the result's own size. */
+        JacobianRows all = {.output = output, .input = input};
+        Value *whole = build_reshape(graph, build_jacobian_rows(graph, &all), shape);
+        const int64_t excess = ceil_divide(all.largest_bytes, larger(value_bytes(whole), FREE_BYTES));
+        if (excess <= 1) {
+            return whole;
+        }
+        rows = larger(1, shape_count(&grid) / excess);
+    }
+    const Shape chunk = jacobian_chunk(&grid, rows);
     LIST(Value *) parts = {0};
     for (int64_t sample = 0; sample < grid.dims[0] && !graph_failed(graph); sample += chunk.dims[0]) {
         for (int64_t column = 0; column < grid.dims[1] && !graph_failed(graph); column += chunk.dims[1]) {

@@ -16,10 +16,11 @@ typedef struct {
     Value *input;
     Value *samples;
     Value *columns;
+    int64_t largest_bytes; /* Set by building: of the tensors that grow with the rows. */
 } JacobianRows;
 
 /* [samples * columns, the input's dimensions...] */
-Value *build_jacobian_rows(Graph *graph, const JacobianRows *rows);
+Value *build_jacobian_rows(Graph *graph, JacobianRows *rows);
 
 /* A part of the grid that has at most so many rows, which follow one another. */
 Shape jacobian_chunk(const Shape *grid, int64_t rows);

@@ -1,5 +1,6 @@
 #include "ops/vmap.h"
 
+#include "core/integer.h"
 #include "ops/build.h"
 #include "ops/primitives/lookup.h"
 #include "ops/primitives/view.h"
@@ -163,13 +164,13 @@ static void batch_nodes(Batcher *batcher, int first, int end);
 /* A composite's kernel relates its operands in ways that its rule does not tell. */
 static void batch_decomposition(Batcher *batcher, const Node *node) {
     Graph *graph = batcher->graph;
-    Batcher plain = *batcher;
-    plain.intercept = NULL;
+    Interceptor *intercept = batcher->intercept;
     const int first = graph->nodes.count;
     Value *results[MAX_RESULTS];
     node->op->decompose(graph, node, node->operands, results);
-    batch_nodes(&plain, first, graph->nodes.count);
-    batcher->batched = plain.batched;
+    batcher->intercept = NULL;
+    batch_nodes(batcher, first, graph->nodes.count);
+    batcher->intercept = intercept;
     for (int index = 0; index < node->rule->result_count; index++) {
         batcher_set(batcher, node->results[index], batcher_result(batcher, results[index]));
     }
@@ -211,6 +212,9 @@ Batcher batcher_start(Graph *graph, int64_t size) {
 
 void batcher_set(Batcher *batcher, const Value *value, Value *batched) {
     *table_slot(&batcher->batched, &value, sizeof value) = batched;
+    if (!graph_failed(batcher->graph) && !batched->node->op->view) {
+        batcher->largest_bytes = larger(batcher->largest_bytes, value_bytes(batched));
+    }
 }
 
 Value *batcher_find(const Batcher *batcher, const Value *value) {

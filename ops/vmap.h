@@ -12,6 +12,9 @@ Value *build_moved_axis(Graph *graph, Value *x, int from, int to);
 
 typedef struct Batcher Batcher;
 
+/* Sees each node first, and returns true if it has dealt with it. */
+typedef bool Interceptor(Batcher *batcher, const Node *node);
+
 /* Starts with batcher_start. */
 struct Batcher {
     Graph *graph;
@@ -19,8 +22,8 @@ struct Batcher {
     int first_node;
     int first_user_node;
     Table batched;
-    /* Optional. Sees each node first, and returns true if it has dealt with it. */
-    bool (*intercept)(Batcher *batcher, const Node *node);
+    int64_t largest_bytes;  /* Of the batched values that are no views. */
+    Interceptor *intercept; /* May be NULL. */
 };
 
 /* Call it before making the placeholders. */

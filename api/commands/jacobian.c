@@ -31,6 +31,7 @@ typedef struct {
     SafetensorsEntry *entry;
     Shape grid;
     Shape chunk;
+    int64_t largest_bytes; /* Of the tensors that grow with the chunk. */
     Step step;
 } Task;
 
@@ -77,23 +78,13 @@ static bool build_chunk(Session *session, Task *task) {
         .samples = add_range(graph, SAMPLES_NAME, chunk[0], task->grid.dims[0], by_samples && !whole),
         .columns = add_range(graph, COLUMNS_NAME, chunk[1], task->grid.dims[1], !by_samples)};
     Value *built = build_jacobian_rows(graph, &rows);
+    task->largest_bytes = larger(rows.largest_bytes, value_bytes(built));
     graph->outputs.count = 0;
     graph_add_output(graph, task->entry->name, built);
     if (!graph_failed(graph)) {
         task->step.graph = graph_rewrite(graph, NULL, NULL).target;
     }
     return !error_is_set(session->error);
-}
-
-/* The largest tensor that grows with the chunk is no smaller than the result. */
-static int64_t largest_bytes(const Graph *graph) {
-    int64_t bytes = 0;
-    for (int id = 0; id < graph->values.count; id++) {
-        const Value *value = graph->values.items[id];
-        const bool is_row_work = !value->node->origin && !value->variable && !value->node->op->view;
-        bytes = larger(bytes, is_row_work ? value_bytes(value) : 0);
-    }
-    return larger(bytes, value_bytes(graph->outputs.items[0].value));
 }
 
 /* Local. Shrinks the chunk until a plan fits the memory limit. */
@@ -109,7 +100,7 @@ static bool plan_chunk(Session *session, Task *task) {
         if (!build_chunk(session, task)) {
             return false;
         }
-        const int64_t excess = ceil_divide(largest_bytes(task->step.graph), room);
+        const int64_t excess = ceil_divide(task->largest_bytes, room);
         if (excess > 1 && rows > least) {
             rows = larger(least, rows / excess);
         } else if (step_plan(session, &task->step, NULL) || rows == 1) {
@@ -138,7 +129,10 @@ static void write_chunks(Session *session, Task *task) {
         tensor_allocate(session->arena, DTYPE_I64, SHAPE(shape_count(&task->chunk)), &buffer, session->error);
     }
     Store *store = steps_start(session, &task->step, 1);
-    if (!store || (!store_initialize(store, session->error) | !session_agree(session))) {
+    if (store) {
+        store_initialize(store, session->error);
+    }
+    if (!session_agree(session)) {
         return;
     }
     const Block *block = executor_output(task->step.runner.executor, 0);

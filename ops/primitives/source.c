@@ -65,7 +65,7 @@ Value *build_scalar(Graph *graph, DType dtype, double value) {
     int64_t key[2] = {0, dtype};
     element_set_real(&key[0], dtype, value);
     void **slot = table_slot(&graph->scalars, key, sizeof key);
-    if (!*slot) {
+    if (!*slot && !graph_failed(graph)) {
         Tensor tensor = tensor_dense(arena_copy(graph->arena, key, sizeof key[0]), dtype, SCALAR_SHAPE);
         *slot = build_constant(graph, &tensor);
     }

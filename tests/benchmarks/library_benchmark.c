@@ -117,8 +117,10 @@ TEST(library, tables) {
             WeftModel model = {weft_function(look_up, &rows), WEFT_INPUTS({"x", WEFT_I64, {2, {-1, 16}}}),
                                WEFT_OUTPUTS("y")};
             seconds[large] = time_program(
-                arena_format(test_arena, "{loss: {kind: output}, optimizer: {kind: %s}}", KINDS[kind]), model,
-                WEFT_PASS_TRAINING, weft_list(COUNT_OF(batches), batches));
+                arena_format(test_arena,
+                             "{loss: {kind: output}, optimizer: {kind: %s}, parallel: {threads: 1}}",
+                             KINDS[kind]),
+                model, WEFT_PASS_TRAINING, weft_list(COUNT_OF(batches), batches));
         }
         printf("%.7s: %.2f ms on a million rows, and %.2f times that on ten million\n", KINDS[kind],
                seconds[0] * 1e3, seconds[1] / seconds[0]);

@@ -119,6 +119,22 @@ TEST(transforms, jacobians_in_any_chunks) {
     }
 }
 
+static WeftList *scaled_sums(const WeftList *arguments, void *context) {
+    (void)context;
+    return WEFT_LIST(
+        weft_cumsum(weft_multiply(weft_list_item(arguments, 0), weft_list_item(arguments, 1)), -1));
+}
+
+/* The whole basis would take 320 GB for the first, whose samples are apart, and 35 MB for the second. */
+TEST(transforms, long_jacobians_need_no_whole_basis) {
+    test_scope();
+    WeftFunction *jacobian = weft_jacobian(weft_function(scaled_sums, NULL), (WeftGradOptions){0});
+    WeftTensor *apart = weft_view(weft_arange(WEFT_F64, 200000), WEFT_SHAPE(-1, 1));
+    WeftTensor *mixed = weft_arange(WEFT_F64, 2100);
+    CHECK_CLOSE(WEFT_APPLY(jacobian, weft_real(2), apart), apart, 0);
+    CHECK_CLOSE(WEFT_APPLY(jacobian, weft_real(2), mixed), weft_cumsum(mixed, 0), 0);
+}
+
 TEST(transforms, a_hessian) {
     test_scope();
     WeftList *arguments = network_arguments(&(Dice){3});
