@@ -128,6 +128,16 @@ static void try_staging(Contest *contest, Staging staging, Outcome *outcome, int
     }
 }
 
+/* Fewer micro-batches widen the bubble, but each pass over the weights then does more work. */
+static void try_fewer_microbatches(Contest *contest, Outcome *outcome, int *tries) {
+    Staging staging = contest->winner.strategy->staging;
+    while (staging.stages > 1 && staging.microbatches >= 2 * staging.stages &&
+           staging.microbatches == contest->winner.strategy->staging.microbatches) {
+        staging.microbatches /= 2;
+        try_staging(contest, staging, outcome, tries);
+    }
+}
+
 static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome) {
     const Parallelism *parallelism = contest->strategy->parallelism;
     const Graph *graph = contest->strategy->assignment->graph;
@@ -141,6 +151,10 @@ static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome
             may_gain(contest, staging_of(contest, stages))) {
             try_staging(contest, staging_of(contest, stages), outcome, &tries);
         }
+    }
+    if (contest_is_won(contest) && !parallelism->staging.microbatches) {
+        tries -= first.stages > 1;
+        try_fewer_microbatches(contest, outcome, &tries);
     }
     tries = (int)larger(tries, 1);
     while (!contest_is_won(contest) && !parallelism->staging.microbatches &&
