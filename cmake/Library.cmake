@@ -25,22 +25,22 @@ target_link_libraries(weft_objects PRIVATE weft_dependencies)
 set_source_files_properties(core/dtype.c PROPERTIES COMPILE_OPTIONS -O3) # Its loops are left to the vectoriser.
 set(WEFT_OBJECTS $<TARGET_OBJECTS:weft_objects>)
 
+string(REGEX MATCH "x86_64|AMD64" WEFT_X86 ${CMAKE_SYSTEM_PROCESSOR})
+
 function(weft_add_instruction_set name)
-    if(NOT vector_sources)
-        return()
-    endif()
     add_library(weft_${name} OBJECT ${vector_sources})
     target_link_libraries(weft_${name} PRIVATE weft_dependencies)
     target_compile_definitions(weft_${name} PRIVATE INSTRUCTION_SET=${name})
     target_compile_options(weft_${name} PRIVATE -ffp-contract=fast ${ARGN})
-    if(WEFT_FUZZ) # Kernels read no files, and instrumenting them would take most of the build's time.
-        target_compile_options(weft_${name} PRIVATE -fno-sanitize=all -g0 -Wno-pass-failed)
+    # Instrumenting the kernels takes much of a build's time. They read no files, and one copy shows their faults.
+    if(WEFT_FUZZ OR (WEFT_SANITIZE AND WEFT_X86 AND NOT name STREQUAL avx2))
+        target_compile_options(weft_${name} PRIVATE -fno-sanitize=all -g0 $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
     endif()
     set(WEFT_OBJECTS ${WEFT_OBJECTS} $<TARGET_OBJECTS:weft_${name}> PARENT_SCOPE)
 endfunction()
 
 weft_add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(WEFT_X86)
     weft_add_instruction_set(avx2 -mavx2 -mfma -mtune=haswell)
     weft_add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=icelake-server)
 endif()

@@ -14,9 +14,6 @@ set(common_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # One program for each folder. Those in unit/ and command/ run once for each file, whose name is their suite's.
 foreach(kind unit command ranks)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${kind}/*.c)
-    if(NOT sources)
-        continue()
-    endif()
     add_executable(${kind}_tests EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(${kind}_tests PRIVATE weft_test_support)
     add_dependencies(tests ${kind}_tests)
@@ -39,9 +36,7 @@ foreach(kind unit command ranks)
         set_tests_properties(${kind}.${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 400)
     endforeach()
 endforeach()
-if(TARGET command_tests)
-    add_dependencies(command_tests weft_command ranks_tests)
-endif()
+add_dependencies(command_tests weft_command ranks_tests)
 
 # The examples see only the public headers, and check their own results.
 file(GLOB example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/examples/*.c)
