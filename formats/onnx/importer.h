@@ -33,7 +33,7 @@ typedef struct {
     const ImportOptions *options;
     Imported *imported;
     Graph *graph;
-    const Scope *root; /* Has the weights. */
+    const Scope *root;  /* Has the weights. */
     double batch_ratio; /* By how much the batch will grow once the graph is built. */
     int64_t lowered_count;
     bool located;       /* The error names its node already. */

@@ -74,7 +74,8 @@ static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int6
 static Row move_rows(const Stream *stream, Rows rows, Row slot) {
     Row *sides = rows.first;
     const int64_t bytes = rows.length * dtype_size(slot.dtype);
-    const bool copies = !stream->after && !stream->skips_cache && !(slot.data && sides[SOURCE].data && sides[TARGET].data) &&
+    const bool copies = !stream->after && !stream->skips_cache &&
+                        !(slot.data && sides[SOURCE].data && sides[TARGET].data) &&
                         (!sides[SOURCE].data || sides[SOURCE].stride == 1) &&
                         (!sides[TARGET].data || sides[TARGET].stride == 1);
     for (int64_t row = 0; row < rows.count; row++) {

@@ -179,7 +179,8 @@ static void bind_callee(Lowering *node, const Callee *callee, Scope *scope) {
     spend_nodes(node, model->weights.count);
     for (int index = 0; index < model->weights.count && !failed(node); index++) {
         const char *name = model->weights.items[index]->name;
-        Datum weight = scope_find(importer, importer->root, arena_format(node->scratch, "%s%s", callee->prefix, name));
+        Datum weight =
+            scope_find(importer, importer->root, arena_format(node->scratch, "%s%s", callee->prefix, name));
         scope_define(importer, scope, name, weight);
     }
 }
@@ -229,7 +230,8 @@ static Value *lower_gradient(Lowering *node) {
 const Operator FUNCTION_CALL = {"function", lower_call, 1, "arguments*?~", NULL};
 
 const Operator CONTROL_OPERATORS[] = {
-    {"Call", lower_file_call, 1, "inputs*", "file prefix", "Weft's own: runs an ONNX file inside an inline graph."},
+    {"Call", lower_file_call, 1, "inputs*", "file prefix",
+     "Weft's own: runs an ONNX file inside an inline graph."},
     {"Grad", lower_gradient, 1, "y x*", "",
      "Weft's own: the gradient of the sum of y for each x. It can be nested."},
     {"If", lower_if, 1, "cond!", "then_branch else_branch"},

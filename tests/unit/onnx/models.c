@@ -7,7 +7,8 @@ Model *inline_model(const char *yaml) {
 
 Imported import_model(const Model *model, const ImportOptions *options) {
     Imported imported;
-    bool done = model && model_import(model, options ? options : &(ImportOptions){0}, test_arena, &imported, test_error);
+    bool done = model && model_import(model, options ? options : &(ImportOptions){0}, test_arena, &imported,
+                                      test_error);
     return done ? imported : (Imported){0};
 }
 
@@ -150,5 +151,6 @@ const char *write_message(const char *name, const Onnx__Model *message) {
 
 Model *open_message(const Onnx__Model *message) {
     static int count; /* A file that is still mapped must not be written again. */
-    return model_open(test_arena, write_message(arena_format(test_arena, "%d.onnx", ++count), message), test_error);
+    return model_open(test_arena, write_message(arena_format(test_arena, "%d.onnx", ++count), message),
+                      test_error);
 }

@@ -36,47 +36,80 @@ static const Example EXAMPLES[] = {
     {"{op: Gelu, out: y, attrs: {X: [1.0, -2], approximate: tanh}}", {1, {2}}, {0.8411920, -0.0454023}},
     {"{op: Mish, out: y, attrs: {X: [1.0, -1]}}", {1, {2}}, {0.8650984, -0.3034015}},
     {"{op: Swish, out: y, attrs: {X: [1.0, -1], alpha: 2}}", {1, {2}}, {0.8807971, -0.1192029}},
-    {"{op: RMSNormalization, out: y, attrs: {X: [[1.0, 7]], scale: [5.0, 10], epsilon: 0}}", {2, {1, 2}}, {1, 14}},
+    {"{op: RMSNormalization, out: y, attrs: {X: [[1.0, 7]], scale: [5.0, 10], epsilon: 0}}",
+     {2, {1, 2}},
+     {1, 14}},
     {"{op: GroupNormalization, out: y, attrs: {X: [[[1.0], [3], [9], [5]]], scale: [1.0, 2, 3, 4], "
-     "bias: [0.0, 0, 0, 1], num_groups: 2, epsilon: 0}}", {3, {1, 4, 1}}, {-1, 2, 3, -3}},
+     "bias: [0.0, 0, 0, 1], num_groups: 2, epsilon: 0}}",
+     {3, {1, 4, 1}},
+     {-1, 2, 3, -3}},
     {"{op: GroupNormalization, out: y, attrs: {X: [[[1.0], [3], [9], [5]]], scale: [2.0, 3], bias: [0.0, 1], "
-     "num_groups: 2, epsilon: 0}}", {3, {1, 4, 1}}, {-2, 2, 4, -2}},
+     "num_groups: 2, epsilon: 0}}",
+     {3, {1, 4, 1}},
+     {-2, 2, 4, -2}},
     {"{op: LpNormalization, out: y, attrs: {input: [[3.0, -4], [0, 0]]}}", {2, {2, 2}}, {0.6, -0.8, 0, 0}},
     {"{op: LpPool, out: y, attrs: {X: [[[3.0, -4, 3]]], kernel_shape: [2]}}", {3, {1, 1, 2}}, {5, 5}},
     {"{op: GlobalLpPool, out: y, attrs: {X: [[[3.0, -4, 3]]], p: 1}}", {3, {1, 1, 1}}, {10}},
-    {"{op: AveragePool, out: y, attrs: {X: [[[1.0, 2, 3, 4, 5]]], kernel_shape: [2], dilations: [2], pads: [1, 1]}}",
-     {3, {1, 1, 5}}, {2, 2, 3, 4, 4}},
-    {"{op: Pad, out: y, attrs: {data: [1.0, 2, 3], pads: [4, 1], mode: wrap}}", {1, {8}}, {3, 1, 2, 3, 1, 2, 3, 1}},
+    {"{op: AveragePool, out: y, attrs: {X: [[[1.0, 2, 3, 4, 5]]], kernel_shape: [2], dilations: [2], pads: "
+     "[1, 1]}}",
+     {3, {1, 1, 5}},
+     {2, 2, 3, 4, 4}},
+    {"{op: Pad, out: y, attrs: {data: [1.0, 2, 3], pads: [4, 1], mode: wrap}}",
+     {1, {8}},
+     {3, 1, 2, 3, 1, 2, 3, 1}},
     {"{op: Pad, out: y, attrs: {data: [[1.0, 2, 3]], pads: [-1, 2], axes: [-1], constant_value: 9}}",
-     {2, {1, 4}}, {2, 3, 9, 9}},
+     {2, {1, 4}},
+     {2, 3, 9, 9}},
     {"{op: Split, out: [a, b, y], attrs: {input: [1, 2, 3, 4, 5], num_outputs: 3}}", {1, {1}}, {5}},
-    {"{op: ScatterElements, out: y, attrs: {data: [[1.0, 2], [3, 4]], indices: [[1, 1]], updates: [[7.0, 5]], "
-     "axis: 1, reduction: max}}", {2, {2, 2}}, {1, 7, 3, 4}},
+    {"{op: ScatterElements, out: y, attrs: {data: [[1.0, 2], [3, 4]], indices: [[1, 1]], updates: [[7.0, "
+     "5]], "
+     "axis: 1, reduction: max}}",
+     {2, {2, 2}},
+     {1, 7, 3, 4}},
     {"{op: ScatterND, out: y, attrs: {data: [[1.0, 2], [3, 4]], indices: [[1, -1], [0, 0], [1, 1]], "
-     "updates: [7.0, 8, 9]}}", {2, {2, 2}}, {8, 2, 3, 9}},
-    {"{op: Resize, out: y, attrs: {X: [0.0, 8, 16, 32], sizes: [2], mode: linear, antialias: 1, exclude_outside: 1}}",
-     {1, {2}}, {40.0 / 7, 152.0 / 7}},
+     "updates: [7.0, 8, 9]}}",
+     {2, {2, 2}},
+     {8, 2, 3, 9}},
+    {"{op: Resize, out: y, attrs: {X: [0.0, 8, 16, 32], sizes: [2], mode: linear, antialias: 1, "
+     "exclude_outside: 1}}",
+     {1, {2}},
+     {40.0 / 7, 152.0 / 7}},
     {"{op: Resize, out: y, attrs: {X: [[1.0, 2, 3, 4], [5, 6, 7, 8]], sizes: [1, 3], axes: [0, 1], "
-     "keep_aspect_ratio_policy: not_larger}}", {2, {1, 2}}, {1, 3}},
+     "keep_aspect_ratio_policy: not_larger}}",
+     {2, {1, 2}},
+     {1, 3}},
     {"{op: Einsum, out: y, attrs: {inputs: [[1, 2], [3, 4]], equation: 'ii'}}", {0}, {5}},
     {"{op: Constant, out: a, attrs: {value: [[1.0, 2], [3, 4]]}}, "
-     "{op: Einsum, in: [a, a, a], out: y, attrs: {equation: 'ij,jk,lk->li'}}", {2, {2, 2}}, {27, 59, 61, 133}},
+     "{op: Einsum, in: [a, a, a], out: y, attrs: {equation: 'ij,jk,lk->li'}}",
+     {2, {2, 2}},
+     {27, 59, 61, 133}},
     {"{op: RotaryEmbedding, out: y, attrs: {X: [[[1.0, 2, 3, 4]]], cos_cache: [[9.0, 9], [0, 1]], "
-     "sin_cache: [[9.0, 9], [1, 0]], position_ids: [[1]], num_heads: 1}}", {3, {1, 1, 4}}, {-3, 2, 1, 4}},
-    {"{op: RotaryEmbedding, out: y, attrs: {X: [[[[1.0, 2, 3, 4]]]], cos_cache: [[[0.0]]], sin_cache: [[[1.0]]], "
-     "interleaved: 1, rotary_embedding_dim: 2}}", {4, {1, 1, 1, 4}}, {-2, 1, 3, 4}},
+     "sin_cache: [[9.0, 9], [1, 0]], position_ids: [[1]], num_heads: 1}}",
+     {3, {1, 1, 4}},
+     {-3, 2, 1, 4}},
+    {"{op: RotaryEmbedding, out: y, attrs: {X: [[[[1.0, 2, 3, 4]]]], cos_cache: [[[0.0]]], sin_cache: "
+     "[[[1.0]]], "
+     "interleaved: 1, rotary_embedding_dim: 2}}",
+     {4, {1, 1, 1, 4}},
+     {-2, 1, 3, 4}},
     {"{op: SplitToSequence, out: s, attrs: {input: [1, 2, 3, 4, 5], split: 2}}, "
-     "{op: SequenceErase, in: s, out: t, attrs: {position: 0}}, {op: SequenceAt, in: s, out: a, attrs: {position: -3}}, "
+     "{op: SequenceErase, in: s, out: t, attrs: {position: 0}}, {op: SequenceAt, in: s, out: a, attrs: "
+     "{position: -3}}, "
      "{op: SequenceInsert, in: [t, a], out: u}, {op: ConcatFromSequence, in: u, out: y, attrs: {axis: 0}}",
-     {1, {5}}, {3, 4, 5, 1, 2}},
-    {"{op: SequenceEmpty, out: s}, {op: SequenceLength, in: s, out: n}, {op: SequenceConstruct, in: [n, n], out: t}, "
-     "{op: ConcatFromSequence, in: t, out: y, attrs: {axis: 0, new_axis: 1}}", {1, {2}}, {0, 0}},
+     {1, {5}},
+     {3, 4, 5, 1, 2}},
+    {"{op: SequenceEmpty, out: s}, {op: SequenceLength, in: s, out: n}, {op: SequenceConstruct, in: [n, n], "
+     "out: t}, "
+     "{op: ConcatFromSequence, in: t, out: y, attrs: {axis: 0, new_axis: 1}}",
+     {1, {2}},
+     {0, 0}},
 };
 
 static void check_fixed_examples(Table *tested) {
     for (int index = 0; index < COUNT_OF(EXAMPLES); index++) {
         const Example *example = &EXAMPLES[index];
-        Graph *graph = import_noted(arena_format(test_arena, "{nodes: [%s], outputs: [y]}", example->nodes), tested);
+        Graph *graph =
+            import_noted(arena_format(test_arena, "{nodes: [%s], outputs: [y]}", example->nodes), tested);
         CHECK_THAT(output_is(graph, "y", example->shape, example->elements), "%s", example->nodes);
     }
 }
@@ -84,8 +117,10 @@ static void check_fixed_examples(Table *tested) {
 static void check_moments(const char *node, double mean, double deviation, Table *tested) {
     const int count = 20000;
     Graph *graph = import_noted(
-        arena_format(test_arena, "{nodes: [{op: ConstantOfShape, out: x, attrs: {shape: [%d], value: 0.2}}, %s], outputs: [y]}",
-                     count, node),
+        arena_format(
+            test_arena,
+            "{nodes: [{op: ConstantOfShape, out: x, attrs: {shape: [%d], value: 0.2}}, %s], outputs: [y]}",
+            count, node),
         tested);
     Tensor drawn = output_elements(graph, "y");
     double sum = 0;
@@ -94,7 +129,8 @@ static void check_moments(const char *node, double mean, double deviation, Table
         sum += tensor_real(&drawn, index) - mean;
         squares += pow(tensor_real(&drawn, index) - mean, 2);
     }
-    CHECK_THAT(fabs(sum / count) < 0.03 * deviation && fabs(sqrt(squares / count) / deviation - 1) < 0.03, "%s", node);
+    CHECK_THAT(fabs(sum / count) < 0.03 * deviation && fabs(sqrt(squares / count) / deviation - 1) < 0.03,
+               "%s", node);
 }
 
 static void check_distributions(Table *tested) {
@@ -102,7 +138,8 @@ static void check_distributions(Table *tested) {
     check_moments("{op: RandomNormalLike, in: x, out: y, attrs: {mean: 3, scale: 2}}", 3, 2, tested);
     check_moments("{op: RandomNormal, out: y, attrs: {shape: [20000]}}", 0, 1, tested);
     check_moments("{op: RandomUniformLike, in: x, out: y}", 0.5, sqrt(1.0 / 12), tested);
-    check_moments("{op: RandomUniform, out: y, attrs: {shape: [20000], low: -1, high: 5}}", 2, sqrt(3), tested);
+    check_moments("{op: RandomUniform, out: y, attrs: {shape: [20000], low: -1, high: 5}}", 2, sqrt(3),
+                  tested);
     check_moments("{op: Dropout, in: x, out: y, attrs: {ratio: 0.2, training_mode: true}}", 0.2, 0.1, tested);
 }
 
@@ -120,7 +157,8 @@ static double plain_attention(const Graph *graph, int head, int row, int column,
         int start = (head / SHARED * KEYS + key) * DEPTH;
         double score = 0;
         for (int inner = 0; inner < DEPTH; inner++) {
-            score += tensor_real(&query, (row * HEADS + head) * DEPTH + inner) * tensor_real(&keys, start + inner);
+            score +=
+                tensor_real(&query, (row * HEADS + head) * DEPTH + inner) * tensor_real(&keys, start + inner);
         }
         score = cap > 0 ? cap * tanh(score / sqrt(DEPTH) / cap) : score / sqrt(DEPTH);
         double weight = exp(score) * tensor_real(&mask, (head * QUERIES + row) * KEYS + key);
@@ -142,7 +180,8 @@ static void check_attention(double cap, Table *tested) {
         tested);
     double expected[QUERIES * HEADS * DEPTH];
     for (int index = 0; index < COUNT_OF(expected); index++) {
-        expected[index] = plain_attention(graph, index / DEPTH % HEADS, index / DEPTH / HEADS, index % DEPTH, cap);
+        expected[index] =
+            plain_attention(graph, index / DEPTH % HEADS, index / DEPTH / HEADS, index % DEPTH, cap);
     }
     CHECK(output_is(graph, "y", SHAPE(1, QUERIES, HEADS * DEPTH), expected));
     Tensor keys = output_elements(graph, "keys");
@@ -151,24 +190,28 @@ static void check_attention(double cap, Table *tested) {
 }
 
 static void check_nested_gradients(Table *tested) {
-    Graph *graph = import_noted("{inputs: {x: {shape: [2]}}, outputs: [first, second], nodes: ["
-                                " {op: Pow, in: x, out: y, attrs: {Y: 3}}, {op: Grad, in: [y, x], out: first},"
-                                " {op: Grad, in: [first, x], out: second}]}",
-                                tested);
+    Graph *graph =
+        import_noted("{inputs: {x: {shape: [2]}}, outputs: [first, second], nodes: ["
+                     " {op: Pow, in: x, out: y, attrs: {Y: 3}}, {op: Grad, in: [y, x], out: first},"
+                     " {op: Grad, in: [first, x], out: second}]}",
+                     tested);
     set_variable(graph, "x", tensor_of(DTYPE_F32, SHAPE(2), (double[]){2, -1}));
     CHECK(OUTPUT_IS(graph, "first", SHAPE(2), 12, 3));
     CHECK(OUTPUT_IS(graph, "second", SHAPE(2), 12, -6));
 }
 
 static void check_called_file(Table *tested) {
-    const char *path = write_message("scale.onnx", model_message("{inputs: {x: {shape: [1]}}, params: {w: {shape: [1]}},"
-                                                                 " nodes: [{op: Mul, in: [x, w], out: y}], outputs: [y]}"));
-    Graph *graph = import_noted(arena_format(test_arena,
-                                             "{inputs: {x: {shape: [2]}}, outputs: [c], nodes: ["
-                                             " {op: Call, in: x, out: a, attrs: {file: &file '%s'}},"
-                                             " {op: Call, in: a, out: b, attrs: {file: *file}},"
-                                             " {op: Call, in: b, out: c, attrs: {file: *file, prefix: other.}}]}", path),
-                                tested);
+    const char *path =
+        write_message("scale.onnx", model_message("{inputs: {x: {shape: [1]}}, params: {w: {shape: [1]}},"
+                                                  " nodes: [{op: Mul, in: [x, w], out: y}], outputs: [y]}"));
+    Graph *graph =
+        import_noted(arena_format(test_arena,
+                                  "{inputs: {x: {shape: [2]}}, outputs: [c], nodes: ["
+                                  " {op: Call, in: x, out: a, attrs: {file: &file '%s'}},"
+                                  " {op: Call, in: a, out: b, attrs: {file: *file}},"
+                                  " {op: Call, in: b, out: c, attrs: {file: *file, prefix: other.}}]}",
+                                  path),
+                     tested);
     set_variable(graph, "x", tensor_of(DTYPE_F32, SHAPE(2), (double[]){1, -1}));
     set_variable(graph, "w", tensor_of(DTYPE_F32, SHAPE(1), (double[]){2}));
     set_variable(graph, "other.w", tensor_of(DTYPE_F32, SHAPE(1), (double[]){5}));

@@ -4,9 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char LAYER[] = "{inputs: {x: {shape: [1, 300]}}, params: {w: {shape: [300, 1000]}, b: {shape: [1000]}},"
-                            " nodes: [{op: Gemm, in: [x, w, b], out: z, attrs: {alpha: 0.5}},"
-                            " {op: Mul, in: z, out: y, attrs: {B: [[2.0]]}}], outputs: [y]}";
+static const char LAYER[] =
+    "{inputs: {x: {shape: [1, 300]}}, params: {w: {shape: [300, 1000]}, b: {shape: [1000]}},"
+    " nodes: [{op: Gemm, in: [x, w, b], out: z, attrs: {alpha: 0.5}},"
+    " {op: Mul, in: z, out: y, attrs: {B: [[2.0]]}}], outputs: [y]}";
 static const char SCALE[] = "{inputs: {x: {shape: [2]}}, params: {w: {shape: [2]}},"
                             " nodes: [{op: Mul, in: [x, w], out: y}], outputs: [y]}";
 
@@ -61,7 +62,9 @@ TEST(onnx_file, absent_weights_can_be_planned_and_supplied) {
 }
 
 static Tensor run_layer(const Model *model, Tensor *weights) {
-    Graph *graph = import_model(model, &(ImportOptions){.find_weight = weights ? find_w : NULL, .weight_context = weights}).graph;
+    Graph *graph = import_model(model, &(ImportOptions){.find_weight = weights ? find_w : NULL,
+                                                        .weight_context = weights})
+                       .graph;
     fill_variables(graph, 2);
     return output_elements(graph, "y");
 }
@@ -105,7 +108,8 @@ TEST(onnx_file, damage_gives_an_error_that_names_the_file) {
         char *bytes = arena_copy(&arena, sound.data, sound.size);
         bool cut = trial < sound.size;
         bytes[trial % sound.size] = (char)dice_between(&dice, 0, 255);
-        const Model *model = model_open(&arena, test_write("damaged.onnx", bytes, cut ? trial : sound.size), test_error);
+        const Model *model =
+            model_open(&arena, test_write("damaged.onnx", bytes, cut ? trial : sound.size), test_error);
         if (!model || !model_import(model, &(ImportOptions){0}, &arena, &(Imported){0}, test_error)) {
             CHECK_REFUSED("damaged.onnx");
         }
@@ -114,7 +118,8 @@ TEST(onnx_file, damage_gives_an_error_that_names_the_file) {
 }
 
 TEST(onnx_file, deep_nesting_is_refused) {
-    const char *branch = "{outputs: [y], nodes: [{op: If, out: y, attrs: {cond: 1, then_branch: {nodes: [], outputs: [x]}}}]}";
+    const char *branch =
+        "{outputs: [y], nodes: [{op: If, out: y, attrs: {cond: 1, then_branch: {nodes: [], outputs: [x]}}}]}";
     Onnx__Model *outer = model_message(branch);
     for (int depth = 0; depth < PROTO_MAX_DEPTH / 3; depth++) {
         Onnx__Model *wrapper = model_message(branch);
@@ -127,10 +132,13 @@ TEST(onnx_file, deep_nesting_is_refused) {
 
 /* Its function "local.Leak" is LeakyRelu with the caller's `slope`, or calls itself. */
 static Graph *import_with_function(bool recursive) {
-    Onnx__Model *message = model_message("{inputs: {x: {shape: [2]}}, outputs: [y], nodes: ["
-                                         "{op: Relu, in: x, out: a, attrs: {slope: 0.5}}, {op: Relu, in: a, out: y}]}");
-    const Onnx__Graph *body = model_message("{outputs: [q], nodes: [{op: LeakyRelu, in: p, out: q, attrs: {alpha: 0}},"
-                                            " {op: Relu, in: p, out: unused, attrs: {slope: 0.1}}]}")->graph;
+    Onnx__Model *message =
+        model_message("{inputs: {x: {shape: [2]}}, outputs: [y], nodes: ["
+                      "{op: Relu, in: x, out: a, attrs: {slope: 0.5}}, {op: Relu, in: a, out: y}]}");
+    const Onnx__Graph *body =
+        model_message("{outputs: [q], nodes: [{op: LeakyRelu, in: p, out: q, attrs: {alpha: 0}},"
+                      " {op: Relu, in: p, out: unused, attrs: {slope: 0.1}}]}")
+            ->graph;
     body->node[0]->attribute[0]->ref_attr_name = (char *)"slope";
     Onnx__Function function = ONNX__FUNCTION__INIT;
     function.name = (char *)"Leak";

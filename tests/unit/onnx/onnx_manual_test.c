@@ -16,7 +16,8 @@ static const char *inputs_text(const Operator *op) {
             return text;
         }
         const char *name = arena_format(test_arena, formal.constant ? "**%s**" : "%s", formal.name);
-        name = arena_format(test_arena, formal.optional ? "[%s%s]" : "%s%s", name, formal.variadic ? "..." : "");
+        name =
+            arena_format(test_arena, formal.optional ? "[%s%s]" : "%s%s", name, formal.variadic ? "..." : "");
         text = arena_format(test_arena, "%s%s%s", text, index ? ", " : "", name);
     }
 }

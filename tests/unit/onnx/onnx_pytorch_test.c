@@ -22,15 +22,18 @@ static Onnx__Model *newer_export(const char *more_parameters, int marked) {
                  "p_2: PARAMETER target='unused'\nb_0: BUFFER target='gain' persistent=True\n");
     graph->value_info = ARENA_ARRAY(test_arena, Onnx__ValueInfo *, marked);
     for (int index = 0; index < marked; index++) {
-        Onnx__ValueInfo *info = graph->value_info[graph->n_value_info++] = ARENA_NEW(test_arena, Onnx__ValueInfo);
+        Onnx__ValueInfo *info = graph->value_info[graph->n_value_info++] =
+            ARENA_NEW(test_arena, Onnx__ValueInfo);
         onnx__value_info__init(info);
         info->name = graph->initializer[index]->name;
         ADD_METADATA(info, "pkg.torch.export.graph_signature.InputSpec.kind", index ? "BUFFER" : "PARAMETER");
-        ADD_METADATA(info, "pkg.torch.export.graph_signature.InputSpec.persistent", index == 1 ? "True" : "False");
+        ADD_METADATA(info, "pkg.torch.export.graph_signature.InputSpec.persistent",
+                     index == 1 ? "True" : "False");
     }
     ADD_METADATA(graph->node[0], "pkg.torch.onnx.name_scopes", "['', 'embed', 'embedding']");
-    ADD_METADATA(graph->node[0], "pkg.torch.onnx.fx_node",
-                 "%a = call_function[target=torch.ops.aten.embedding.default](args = (%p_1, %ids, 1), kwargs = {})");
+    ADD_METADATA(
+        graph->node[0], "pkg.torch.onnx.fx_node",
+        "%a = call_function[target=torch.ops.aten.embedding.default](args = (%p_1, %ids, 1), kwargs = {})");
     ADD_METADATA(graph->node[1], "pkg.torch.onnx.fx_node",
                  "%b = call_function[target=torch.ops.aten.detach.default](args = (%a,), kwargs = {})");
     return message;
@@ -61,7 +64,8 @@ TEST(onnx_pytorch, folded_parameters_are_trained_only_on_request) {
     const Model *model = open_message(newer_export("val_93: {shape: [2, 2]}", 2));
     CHECK(import_model(model, &(ImportOptions){.mode = IMPORT_EVALUATION}).trainable_tensors == 1);
     import_model(model, &TRAINING);
-    CHECK_REFUSED("(the parameter 'unused' is gone), so training would not match PyTorch's. Export with optimize=False");
+    CHECK_REFUSED("(the parameter 'unused' is gone), so training would not match PyTorch's. Export with "
+                  "optimize=False");
     ImportOptions listed = {.mode = IMPORT_TRAINING, .trainable = {1, NAMES("*")}};
     CHECK(import_model(model, &listed).trainable_tensors == 2);
 }
@@ -82,7 +86,8 @@ TEST(onnx_pytorch, the_older_exporters_equal_parameters_stay_apart) {
     const Model *model = older_export("fc.weight");
     REQUIRE(model && model->weights.count == 5 && !model->folded);
     const char *const *names = NAMES("a.bias", "b.bias", "fc.weight", "rope.inv_freq", "scales");
-    const WeightKind kinds[] = {WEIGHT_PARAMETER, WEIGHT_PARAMETER, WEIGHT_PARAMETER, WEIGHT_BUFFER, WEIGHT_CONSTANT};
+    const WeightKind kinds[] = {WEIGHT_PARAMETER, WEIGHT_PARAMETER, WEIGHT_PARAMETER, WEIGHT_BUFFER,
+                                WEIGHT_CONSTANT};
     for (int index = 0; names[index]; index++) {
         const Weight *weight = table_find_name(&model->weights_by_name, names[index]);
         CHECK_THAT(weight && weight->kind == kinds[index], "%s", names[index]);
