@@ -6,7 +6,8 @@ static const char *const PASSES[] = {[PASS_FORWARD] = "forward",
                                      [PASS_INPUT_GRADIENT] = "backward",
                                      [PASS_WEIGHT_GRADIENT] = "weight gradient"};
 
-/* One graph's programs for two of the ranks from `first` to `last`, of which the shown one is listed. */
+/* One graph's programs for two of the ranks from `first` to `last`, of which the shown one is listed. They
+ * are for the last micro-batch, which is the largest. */
 typedef struct {
     const Sharded *sharded;
     const char *name;
@@ -35,8 +36,9 @@ static bool verify_and_list(const Plan *plan, const Listing *listing, int rank, 
     const Program *programs[2];
     Arena scratch = {0};
     for (int index = 0; index < COUNT_OF(ranks); index++) {
-        programs[index] = program_create(listing->sharded, ranks[index] * listing->sharded->microbatches,
-                                         plan->cluster.threads, &scratch);
+        programs[index] =
+            program_create(listing->sharded, (ranks[index] + 1) * listing->sharded->microbatches - 1,
+                           plan->cluster.threads, &scratch);
     }
     const bool sound = programs_verify(programs[0], programs[1], error);
     if (shown) {

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Seconds between updates: often enough to look alive, and seldom enough to keep a log short. */
@@ -46,9 +47,21 @@ static Phrase scores(const WeftEvent *evaluation) {
     return phrase;
 }
 
+/* A rank writes to a pipe of its launcher's. What counts is where that launcher writes. */
+static bool reaches_terminal(void) {
+    if (!weft_under_launcher()) {
+        return isatty(STDERR_FILENO);
+    }
+    char link[sizeof "/proc/2147483647/fd/2"];
+    char target[sizeof "/dev/pts/"] = "";
+    snprintf(link, sizeof link, "/proc/%d/fd/2", (int)getppid());
+    return readlink(link, target, sizeof target - 1) > 0 &&
+           (!strcmp(target, "/dev/pts/") || !strncmp(target, "/dev/tty", strlen("/dev/tty")));
+}
+
 Progress progress_in_style(ProgressStyle style) {
     if (style == PROGRESS_AUTO) {
-        style = isatty(STDERR_FILENO) ? PROGRESS_LIVE : PROGRESS_LINES;
+        style = reaches_terminal() ? PROGRESS_LIVE : PROGRESS_LINES;
     }
     return (Progress){.style = style};
 }

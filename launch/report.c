@@ -305,6 +305,9 @@ void report_print_inspection(const json_t *inspection, FILE *out) {
         fprintf(out, "A safetensors file of %zu tensor(s).\n",
                 json_array_size(json_object_get(inspection, "tensors")));
     }
+    if (json_object_get(inspection, "warning")) {
+        fprintf(out, "%s\n", field(inspection, "warning", AS_TEXT).text);
+    }
     for (size_t index = 0; index < sizeof TABLES / sizeof *TABLES; index++) {
         const json_t *rows = json_object_get(inspection, TABLES[index].key);
         if (json_array_size(rows)) {

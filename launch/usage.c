@@ -124,8 +124,8 @@ static void print_command(const CommandUsage *usage, FILE *out) {
 static void print_overview(FILE *out) {
     fputs("Weft trains a model across MPI ranks.\n\nCommands:\n", out);
     for (const CommandUsage *usage = COMMANDS; usage < COMMANDS + COMMAND_COUNT; usage++) {
-        const int width = fprintf(out, "  weft %s %s%s", usage->name, usage->operand ? usage->operand : "",
-                                  usage->required ? " ..." : "");
+        const int width = fprintf(out, "  weft %s%s%s%s", usage->name, usage->operand ? " " : "",
+                                  usage->operand ? usage->operand : "", usage->required ? " ..." : "");
         fprintf(out, "%*s%s\n", COMMAND_COLUMN - width, "", usage->summary);
     }
     print_options(~0U, out);

@@ -83,13 +83,13 @@ static json_t *model_json(Arena *arena, const Model *model, ImportOptions option
         json_array_append_new(
             dimensions, json_pack("{ss sI}", "name", binding->name, "extent", (json_int_t)binding->extent));
     }
-    return json_pack("{ss so so so so so so so sI sI}", "kind", "model", "inputs", inputs_json(arena, model),
-                     "dims", dimensions, "outputs", outputs_json(imported->graph), "parameters",
-                     variables_json(imported->graph, ROLE_PARAMETER), "aliases", aliases_json(imported),
-                     "buffers", variables_json(imported->graph, ROLE_BUFFER), "nodes",
+    return json_pack("{ss so so so so so so so sI sI ss*}", "kind", "model", "inputs",
+                     inputs_json(arena, model), "dims", dimensions, "outputs", outputs_json(imported->graph),
+                     "parameters", variables_json(imported->graph, ROLE_PARAMETER), "aliases",
+                     aliases_json(imported), "buffers", variables_json(imported->graph, ROLE_BUFFER), "nodes",
                      nodes_json(imported->graph), "trainable_elements",
                      (json_int_t)imported->trainable_elements, "frozen_elements",
-                     (json_int_t)imported->frozen_elements);
+                     (json_int_t)imported->frozen_elements, "warning", sketch.warning);
 }
 
 static void inspect_session(Session *session, void *report) {

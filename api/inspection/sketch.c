@@ -7,6 +7,8 @@
 /* Tried in turn: most models take the first, short position tables a smaller one, and some images a larger.
  */
 static const int64_t GUESSES[] = {32, 8, 224, 2};
+static const char FOLDED_WARNING[] = "The exporter folded parameters into constants. Export with "
+                                     "optimize=False, or accept that by giving `trainable`.";
 static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 static void assume(Arena *arena, Sketch *sketch, const char *name, int64_t extent) {
@@ -59,9 +61,13 @@ static bool import_with(const Model *model, ImportOptions options, int64_t guess
 }
 
 bool model_sketch(const Model *model, ImportOptions options, Arena *arena, Sketch *sketch, Error *error) {
+    static const char *const EVERYTHING[] = {"*"};
+    const bool folded = model_is_folded(model) && !options.trainable.count;
+    options.trainable = folded ? (Globs){.count = 1, .patterns = EVERYTHING} : options.trainable;
     for (int index = 0; index < COUNT_OF(GUESSES); index++) {
         error_clear(error);
         if (import_with(model, options, GUESSES[index], arena, sketch, error)) {
+            sketch->warning = folded ? FOLDED_WARNING : NULL;
             return true;
         }
     }

@@ -7,6 +7,8 @@
 typedef struct {
     Imported imported;
     LIST(DimensionBinding) dimensions; /* The options' own, and then those that were assumed. */
+    const char
+        *warning; /* NULL, or why training needs `trainable`. The sketch then has all that could train. */
 } Sketch;
 
 bool model_sketch(const Model *model, ImportOptions options, Arena *arena, Sketch *sketch, Error *error);

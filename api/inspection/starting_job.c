@@ -125,6 +125,9 @@ static void write_model(const Draft *draft) {
             "# frozen: [\"*.bias\"]  # `weft inspect` lists the names\n",
             quoted(draft->arena, draft->model_path), imported->trainable_elements,
             imported->trainable_tensors);
+    if (draft->sketch.warning) {
+        fprintf(draft->out, "\n# %s\n# trainable: [\"*\"]\n", draft->sketch.warning);
+    }
     const char *heading =
         "\n# Guesses, which planning needs. Remove them once the data settles them.\ndims:\n";
     for (int index = 0; index < draft->sketch.dimensions.count; index++) {

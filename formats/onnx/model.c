@@ -36,6 +36,10 @@ Model *model_from_builder(Arena *arena, const ModelInput *inputs, int count, Mod
     return model;
 }
 
+bool model_is_folded(const Model *model) {
+    return model->folded != NULL;
+}
+
 bool model_is_inline(const Model *model) {
     return !model->file.data;
 }

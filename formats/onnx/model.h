@@ -16,6 +16,9 @@ Model *model_from_document(Arena *arena, const Entry *entry, Error *error);
 
 bool model_is_inline(const Model *model);
 
+/* Whether the exporter folded parameters into constants, so that training needs `trainable`. */
+bool model_is_folded(const Model *model);
+
 /* An input as the model declares it. Parameters that are listed as inputs are not among them. */
 typedef struct {
     const char *name;

@@ -61,22 +61,14 @@ function holdersOf(layout) {
 
 /* The golden angle keeps near ranks far apart in hue. */
 function rankColour(rank) {
-    return `hsl(${(212 + rank * 137.508) % 360}, 62%, ${rank % 2 ? 72 : 66}%)`;
+    return `hsl(${(212 + rank * 137.508) % 360}, 52%, ${rank % 2 ? 78 : 71}%)`;
 }
 
 function paintBlock(pen, box, holders, count) {
-    const reach = (box.width + box.height) / 2;
-    const slanted = pen.createLinearGradient(box.x, box.y, box.x + reach, box.y + reach);
-    holders.forEach((rank, index) => {
-        slanted.addColorStop(index / holders.length, rankColour(rank));
-        slanted.addColorStop((index + 1) / holders.length, rankColour(rank));
-    });
-    const gap = side => side > 5 ? 1 : 0;
-    pen.fillStyle = slanted;
-    pen.fillRect(box.x, box.y, box.width - gap(box.width), box.height - gap(box.height));
+    paintStripes(pen, box, holders.map(rankColour));
     const texts = [holders.join(" ") + (count > holders.length ? " …" : ""), holders[0] + (count > 1 ? "…" : "")];
     const text = texts.find(each => pen.measureText(each).width + 4 < box.width);
-    if (text && box.height >= 14) {
+    if (text && box.height > 14) {
         label(pen, text, box.x + box.width / 2, box.y + box.height / 2, "center", "#1d2733");
     }
 }

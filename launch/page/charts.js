@@ -3,8 +3,9 @@
 const CHART = {height: 150, left: 60, top: 8, bottom: 20};
 const PASS_COLOURS = new Map([["forward", "#6f9fe0"], ["backward", "#f0a265"], ["weight gradient", "#7cc49a"],
                               ["update", "#b394d6"]]);
-const STEADY_COLOURS = {runtime: "#e4e8ed", staging: "#d3d9e0", scratch: "#c0c8d2", inputs: "#adb7c3",
-                        optimizer: "#94a1b1", parameters: "#74839a"};
+const LEAST_VISIBLE_SHARE = 1e-4;
+const WAITING_COLOUR = "#d5e1f4";
+const STEADY_COLOURS = {inputs: "#e0e5eb", parameters: "#a3afbe", optimizer: "#c5cdd8"};
 
 /* Calls visit(start, seconds, bytes, phase) for each task of the step, and returns when the last one ends. */
 function visitTasks(plan, visit) {
@@ -53,7 +54,8 @@ function showMemory(plan) {
     const columns = memoryColumns(plan, Math.max(width - CHART.left, 1), seconds);
     const isFullest = plan.rank === plan.memory.rank;
     const steady = Object.entries(isFullest ? STEADY_COLOURS : {})
-        .map(([kind, colour]) => ({kind, colour, bytes: plan.memory[kind]}));
+        .map(([kind, colour]) => ({kind, colour, bytes: plan.memory[kind]}))
+        .filter(band => band.bytes > plan.peak_bytes * LEAST_VISIBLE_SHARE);
     const peak = Math.max(sum(steady, band => band.bytes) + largest(columns, column => column.bytes), 1);
     const y = bytes => CHART.top + (CHART.height - CHART.top - CHART.bottom) * (1 - bytes / peak);
     const pen = createPen(width, CHART.height);
@@ -66,18 +68,22 @@ function showMemory(plan) {
         paint(band.colour, 0, columns.length, floor, band.bytes);
         floor += band.bytes;
     }
-    columns.forEach((column, x) => paint(PASS_COLOURS.get(column.phase) ?? "#d5e1f4", x, 1, floor, column.bytes));
+    columns.forEach((column, x) => paint(PASS_COLOURS.get(column.phase) ?? WAITING_COLOUR, x, 1, floor, column.bytes));
     [0.5, 1].forEach(share => label(pen, bytesText(share * peak), CHART.left - 6, y(share * peak), "right"));
     drawTimeAxis(pen, width, CHART.height, seconds);
+    const rest = bytesText(plan.memory.scratch + plan.memory.staging + plan.memory.runtime);
     fill("memory-title", `Memory of rank ${plan.rank}`,
-         element("small", "", isFullest ? "the fullest, over one step" : "its live tensors, over one step"));
+         element("small", "", isFullest ? `the fullest; scratch and runtime add ${rest}` : "activations and gradients only"));
     fill("memory", pen.canvas, legend([
         ...["forward", "backward", "update"].map(phase => ({colour: PASS_COLOURS.get(phase), text: phase})),
+        ...(plan.pipeline ? [{colour: WAITING_COLOUR, text: "waiting"}] : []),
         ...steady.reverse().map(band => ({colour: band.colour, text: `${band.kind} ${bytesText(band.bytes)}`})),
     ]));
 }
 
-function showPipeline({stages, microbatches}) {
+/* The last chunk may run its backward pass in one piece with its forward pass. */
+function showPipeline({stages, microbatches, interleave}) {
+    const lastChunk = stages.length * interleave - 1;
     const width = document.getElementById("pipeline").clientWidth;
     const lane = Math.max((CHART.height - CHART.top - CHART.bottom) / stages.length, 14);
     const height = CHART.top + lane * stages.length + CHART.bottom;
@@ -85,13 +91,15 @@ function showPipeline({stages, microbatches}) {
     const scale = (width - CHART.left) / seconds;
     const pen = createPen(width, height);
     for (const {stage, timeline} of stages) {
+        const separate = new Set(timeline.filter(action => action.pass === "backward").map(action => action.chunk));
         const top = CHART.top + stage * lane;
         label(pen, `stage ${stage}`, CHART.left - 6, top + lane / 2, "right");
         for (const action of timeline) {
             const x = CHART.left + action.start * scale;
             const length = action.seconds * scale;
-            pen.fillStyle = PASS_COLOURS.get(action.pass);
-            pen.fillRect(x, top, length > 3 ? length - 1 : length, lane - 2);
+            const passes = action.pass === "forward" && action.chunk === lastChunk && !separate.has(lastChunk)
+                ? ["forward", "backward"] : [action.pass];
+            paintStripes(pen, {x, y: top, width: length, height: lane - 1}, passes.map(pass => PASS_COLOURS.get(pass)));
             if (length > 14) {
                 label(pen, action.microbatch, x + length / 2, top + lane / 2, "center", "#1d2733");
             }

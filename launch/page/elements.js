@@ -47,6 +47,19 @@ function label(pen, text, x, y, align, colour = "#66727f") {
     pen.fillText(text, x, y);
 }
 
+/* In slanted stripes, and with a gap to its neighbours if it is large enough. */
+function paintStripes(pen, box, colours) {
+    const reach = (box.width + box.height) / 2;
+    const slanted = pen.createLinearGradient(box.x, box.y, box.x + reach, box.y + reach);
+    colours.forEach((colour, index) => {
+        slanted.addColorStop(index / colours.length, colour);
+        slanted.addColorStop((index + 1) / colours.length, colour);
+    });
+    const gap = side => side > 5 ? 1 : 0;
+    pen.fillStyle = slanted;
+    pen.fillRect(box.x, box.y, box.width - gap(box.width), box.height - gap(box.height));
+}
+
 function legend(entries) {
     return element("div", "legend", ...entries.map(({colour, text}) => {
         const swatch = element("i", "");

@@ -3,7 +3,8 @@
 
 const ROW_HEIGHT = 26;
 const GUTTER = 48;
-const MOST_CHILDREN = 100; /* A module with more is folded into runs of this many. */
+const MOST_CHILDREN = 300; /* A module with more is folded into runs. */
+const RUN_LENGTH = 100;
 const MOST_LEVELS = 24;
 const ROWS_AT_FIRST = 30;
 
@@ -19,8 +20,8 @@ function folder(name, children) {
 
 function inRuns(items) {
     const runs = [];
-    for (let start = 0; start < items.length; start += MOST_CHILDREN) {
-        const run = items.slice(start, start + MOST_CHILDREN);
+    for (let start = 0; start < items.length; start += RUN_LENGTH) {
+        const run = items.slice(start, start + RUN_LENGTH);
         runs.push(folder(`${run[0].name} …`, run));
     }
     return items.length > MOST_CHILDREN ? inRuns(runs) : items;
@@ -40,8 +41,9 @@ function foldLeaves(leaves, depth) {
     return inRuns(items);
 }
 
-function visibleRows(items, depth = 0) {
-    return items.flatMap(item => [{item, depth}, ...(item.open ? visibleRows(item.children, depth + 1) : [])]);
+function visibleRows(items, depth = 0, parent = "") {
+    return items.flatMap(item =>
+        [{item, depth, parent}, ...(item.open ? visibleRows(item.children, depth + 1, item.name) : [])]);
 }
 
 /* Unfolds level by level while the rows stay few. */
@@ -82,12 +84,13 @@ function drawEdges(index, rows) {
     return picture;
 }
 
-function rowElement(index, {item, depth}) {
+function rowElement(index, {item, depth, parent}) {
     const nodes = index.plan.nodes.slice(item.first, item.last + 1);
     const result = nodes.flatMap(node => index.tensorsNamed(node.outputs)).at(-1);
     const moved = sum(nodes.flatMap(index.movesOf), move => move.max_received_bytes);
     const stages = [...new Set(nodes.map(node => node.stage))].join(", ");
-    const name = element("span", "", item.children ? (item.open ? "▾ " : "▸ ") : "", item.name);
+    const shortName = item.name.startsWith(`${parent}.`) ? item.name.slice(parent.length + 1) : item.name;
+    const name = element("span", "", item.children ? (item.open ? "▾ " : "▸ ") : "", shortName);
     name.style.paddingLeft = `${12 * depth}px`;
     name.title = item.name;
     return element("div", item.children ? "row module" : "row", name,
@@ -131,6 +134,9 @@ function showGraph(index) {
         unfoldSome(items);
         const closed = visibleRows(items).map(row => row.item).filter(item => !item.open);
         showRows(index, items, closed.sort((a, b) => weight(b) - weight(a))[0]);
+        const view = document.getElementById("graph");
+        const row = Math.round((view.querySelector(".chosen")?.offsetTop ?? 0) / ROW_HEIGHT);
+        view.scrollTop = Math.max(row + 2 - Math.floor(view.clientHeight / ROW_HEIGHT), 0) * ROW_HEIGHT;
     };
     search.oninput();
 }

@@ -1,19 +1,21 @@
 /* The page as a whole: its figures, the chosen row's tensors, and the table of moves. */
 
-const CARDS_A_PAGE = 24;
+const CARDS_A_PAGE = 6;
 const MOVES_A_PAGE = 40;
 
-/* Look-ups into the report. A move belongs to the node that it is for, or else to the one with its tensor. */
+/* Look-ups into the report. A move belongs to the node that it is for, or else to the one with its tensor. A node
+ * without a result was merged into a later one, and leads on to the next. */
 function indexPlan(plan) {
     const tensors = new Map(plan.tensors.map(tensor => [tensor.name, tensor]));
     const makers = new Map(plan.nodes.flatMap((node, place) => node.outputs.map(name => [name, place])));
     const takers = new Map(plan.nodes.flatMap((node, place) => node.inputs.map(name => [name, place])).reverse());
     const nodeWith = name => plan.nodes[makers.get(name) ?? takers.get(name)]?.name;
     const moves = groupBy(plan.moves, move => move.node ?? nodeWith(move.tensor.replace(/^grad\./, "")));
+    const merged = plan.nodes.flatMap((node, place) => node.outputs.length ? [] : [[place, place + 1]]);
     return {
         plan,
-        edges: plan.nodes.flatMap((node, place) =>
-            node.inputs.filter(name => makers.has(name)).map(name => [makers.get(name), place])),
+        edges: merged.concat(plan.nodes.flatMap((node, place) =>
+            node.inputs.filter(name => makers.has(name)).map(name => [makers.get(name), place]))),
         tensorsNamed: names => [...new Set(names)].map(name => tensors.get(name)).filter(tensor => tensor),
         movesOf: node => moves.get(node.name) ?? [],
     };
@@ -22,7 +24,7 @@ function indexPlan(plan) {
 function showFigures(plan) {
     const figures = [
         ["ranks", plan.ranks],
-        ["trainable parameters", scaled(plan.model.trainable_elements, 1000, ["", "k", "M", "B", "T"])],
+        ["trainable parameters", scaled(plan.model.trainable_elements, 1000, ["", "thousand", "million", "billion", "trillion"])],
         ["predicted step", secondsText(plan.step_seconds)],
         ["of it communication", secondsText(plan.communication_seconds)],
         [plan.memory.limit ? `peak of ${bytesText(plan.memory.limit)}` : "peak memory", bytesText(plan.peak_bytes)],
@@ -35,7 +37,7 @@ function showFigures(plan) {
 }
 
 function tensorCard(tensor, ranks) {
-    return element("div", "card", drawBlocks(tensor.layout, ranks, 156, 64), element("b", "", tensor.name),
+    return element("div", "card", drawBlocks(tensor.layout, ranks, 178, 64), element("b", "", tensor.name),
                    element("code", "", tensor.layout),
                    element("small", "", `${tensor.dtype}, ${bytesText(tensor.block_bytes)} a rank`));
 }
@@ -63,9 +65,9 @@ function showDetails(index, item) {
     const facts = item.children ? [`${nodes.length} nodes`] : [op, source, recomputed && "recomputed", note];
     fill("details-title", item.name, element("small", "", facts.filter(fact => fact).join(", ")));
     fill("details", element("h3", "", item.children ? "Weights and inputs" : "Inputs and results"),
-         appendInPages(element("div", "cards"), tensors, CARDS_A_PAGE / 4, tensor => tensorCard(tensor, ranks)),
+         appendInPages(element("div", "cards"), tensors, CARDS_A_PAGE, tensor => tensorCard(tensor, ranks)),
          element("h3", "", moves.length ? "Moves" : "Nothing moves"),
-         appendInPages(element("div", ""), moves, CARDS_A_PAGE, move => moveCard(move, ranks)));
+         appendInPages(element("div", ""), moves, MOVES_A_PAGE, move => moveCard(move, ranks)));
 }
 
 function showMoves(plan) {
@@ -81,7 +83,14 @@ function showMoves(plan) {
     }));
 }
 
+/* An exporter's many nodes on constants and shapes would bury the others. */
+function nodesWithTensors(plan) {
+    const names = new Set(plan.tensors.map(tensor => tensor.name));
+    return plan.nodes.filter(node => [...node.inputs, ...node.outputs].some(name => names.has(name)));
+}
+
 function showPlan(plan) {
+    plan.nodes = nodesWithTensors(plan);
     showFigures(plan);
     showGraph(indexPlan(plan));
     showMoves(plan);
