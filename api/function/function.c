@@ -28,12 +28,12 @@ WeftFunction *function_transform(WeftFunction *inner, Caller *call) {
 
 static WeftList *call_body(const WeftFunction *function, const WeftList *arguments) {
     WeftList *results = function->body(arguments, function->context);
-    return results || weft_error_status() ? results : refuse_call("a function's body returned NULL");
+    return results || weft_error_status() ? results : REFUSE_CALL("a function's body returned NULL");
 }
 
 WeftFunction *weft_function(WeftBody *body, void *context) {
     WeftFunction *function =
-        body ? create_function(NULL, call_body) : refuse_call("function: the body is NULL");
+        body ? create_function(NULL, call_body) : REFUSE_CALL("function: the body is NULL");
     if (function) {
         function->body = body;
         function->context = context;
@@ -53,7 +53,7 @@ static WeftList *call_module(const WeftFunction *function, const WeftList *argum
 
 WeftFunction *weft_module(const char *name, WeftFunction *function) {
     if (function && (!name || !*name)) {
-        return refuse_call("module: it needs a name");
+        return REFUSE_CALL("module: it needs a name");
     }
     WeftFunction *module = function ? create_function(function, call_module) : NULL;
     if (module) {

@@ -35,7 +35,7 @@ static bool add_argument(Derivation *derivation, WeftTensor **argument, const We
         WeftTensor *traced = trace_tensor(trace, derivation->name, input);
         *argument = given->format ? sparse_like(given, traced) : traced;
     } else if (!derivation->options->allow_integers) {
-        return refuse_call(
+        return REFUSE_CALL(
             "%s: argument %d is %s, so it has no gradient; choose others, or set allow_integers",
             derivation->name, position, dtype_name(given->tensor.dtype));
     }
@@ -54,7 +54,7 @@ static bool choose_arguments(Derivation *derivation, WeftTensor **arguments, con
         const int position =
             options->argument_count && !options->all_arguments ? options->arguments[index] : index;
         if (position < 0 || position >= count) {
-            return refuse_call("%s: there is no argument %d among %d", derivation->name, position, count);
+            return REFUSE_CALL("%s: there is no argument %d among %d", derivation->name, position, count);
         }
         if (!add_argument(derivation, &arguments[position], originals->items[position], position)) {
             return false;
@@ -79,7 +79,7 @@ static bool choose_parameters(Derivation *derivation, const Frame *frame) {
             }
         }
         if (derivation->inputs.count == before) {
-            return refuse_call("%s: '%s' matches no floating parameter that the function uses",
+            return REFUSE_CALL("%s: '%s' matches no floating parameter that the function uses",
                                derivation->name, pattern);
         }
     }
@@ -109,7 +109,7 @@ static bool derive(Derivation *derivation, const WeftFunction *function, const W
     Arena *arena = derivation->trace->graph->arena;
     const int count = arguments->count - options->cotangent_count;
     if (count < 0) {
-        return refuse_call("%s: %d arguments cannot end in %d cotangents", derivation->name, arguments->count,
+        return REFUSE_CALL("%s: %d arguments cannot end in %d cotangents", derivation->name, arguments->count,
                            options->cotangent_count);
     }
     WeftTensor **items = arena_copy(arena, arguments->items, (size_t)count * sizeof *items);
@@ -125,14 +125,14 @@ static bool derive(Derivation *derivation, const WeftFunction *function, const W
     derivation->cotangents = options->cotangent_count ? arguments->items + count : NULL;
     if (derivation->output_count < 1 ||
         (derivation->cotangents && options->cotangent_count != derivation->output_count)) {
-        return refuse_call(
+        return REFUSE_CALL(
             "%s: the function has %d results, which do not fit %d auxiliary ones and %d cotangents",
             derivation->name, derivation->results->count, options->auxiliary_count, options->cotangent_count);
     }
     for (int index = 0; index < derivation->output_count; index++) {
         const DType dtype = derivation->results->items[index]->tensor.dtype;
         if (!dtype_is_float(dtype) && !options->allow_integers) {
-            return refuse_call("%s: result %d is %s, so it has no gradient; make it auxiliary",
+            return REFUSE_CALL("%s: result %d is %s, so it has no gradient; make it auxiliary",
                                derivation->name, index, dtype_name(dtype));
         }
     }
@@ -249,7 +249,7 @@ static WeftFunction *transform(WeftFunction *inner, Caller *call, WeftGradOption
     if ((options.argument_count | options.parameter_count | options.auxiliary_count |
          options.cotangent_count) < 0 ||
         options.chunk < 0 || (call == call_jacobian && options.cotangent_count)) {
-        return refuse_call("a count among the options is negative, or a Jacobian was given cotangents");
+        return REFUSE_CALL("a count among the options is negative, or a Jacobian was given cotangents");
     }
     WeftFunction *function = function_transform(inner, call);
     if (!function) {

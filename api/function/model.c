@@ -24,7 +24,7 @@ static Origin *origin_of(const WeftTensor *x) {
 
 WeftTensor *weft_name(WeftTensor *x, const char *name) {
     if (x && (!name || !*name)) {
-        return refuse_call("name: it is empty");
+        return REFUSE_CALL("name: it is empty");
     }
     Origin *origin = x ? origin_of(x) : NULL;
     if (origin) {
@@ -53,7 +53,7 @@ WeftTensor *weft_shard(WeftTensor *x, int count, const WeftShape *blocks) {
         return x;
     }
     if (!origin_of(x) || count < 1) {
-        return refuse_call("shard: it takes the result of a traced operation, and blocks for its operands");
+        return REFUSE_CALL("shard: it takes the result of a traced operation, and blocks for its operands");
     }
     Shape *shapes = ARENA_ARRAY(trace->graph->arena, Shape, count);
     for (int index = 0; index < count; index++) {
@@ -61,7 +61,7 @@ WeftTensor *weft_shard(WeftTensor *x, int count, const WeftShape *blocks) {
             return NULL;
         }
         if (shape_count(&shapes[index]) == 0) {
-            return refuse_call("shard: a dimension has at least one block");
+            return REFUSE_CALL("shard: a dimension has at least one block");
         }
     }
     LIST_PUSH(trace->graph->arena, &trace->shardings, sharding_of(trace->graph, origin_of(x), count, shapes));
@@ -124,7 +124,7 @@ static bool trace_model(const WeftModel *source, Trace *trace, Value *const *inp
     }
     const WeftList *results = weft_call(source->function, weft_list(source->input_count, arguments));
     if (results && results->count != source->output_count) {
-        return refuse_call("the function has %d results for %d outputs", results->count,
+        return REFUSE_CALL("the function has %d results for %d outputs", results->count,
                            source->output_count);
     }
     for (int index = 0; results && index < results->count; index++) {
@@ -183,7 +183,7 @@ Model *model_from_function(Arena *arena, const WeftModel *source, Job *job) {
 WeftStatus weft_job_set_model(WeftJob *job, WeftModel model) {
     Arena *arena = &job->arena;
     if (model.function && (model.input_count < 0 || model.output_count < 1)) {
-        refuse_call("a model needs at least one output");
+        record_refusal("a model needs at least one output");
         return failed_status();
     }
     WeftInput *inputs = ARENA_ARRAY(arena, WeftInput, model.function ? model.input_count : 0);
@@ -191,7 +191,7 @@ WeftStatus weft_job_set_model(WeftJob *job, WeftModel model) {
     bool fine = model.function != NULL;
     for (int index = 0; fine && index < model.input_count; index++) {
         inputs[index] = model.inputs[index];
-        fine = (inputs[index].name || refuse_call("input %d has no name", index)) &&
+        fine = (inputs[index].name || REFUSE_CALL("input %d has no name", index)) &&
                dtype_check(inputs[index].name, inputs[index].dtype) &&
                shape_from_public(inputs[index].name, &inputs[index].shape, true, &(Shape){0});
         inputs[index].name = fine ? arena_format(arena, "%s", inputs[index].name) : NULL;
@@ -215,7 +215,7 @@ WeftStatus weft_job_set_data(WeftJob *job, const char *part, const char *name, W
         return failed_status();
     }
     if ((strcmp(part, "train") != 0 && strcmp(part, "eval") != 0) || strchr(name, '"')) {
-        refuse_call("set_data: the part is 'train' or 'eval', and a name has no double quotes");
+        record_refusal("set_data: the part is 'train' or 'eval', and a name has no double quotes");
         return failed_status();
     }
     const char *key = arena_format(arena, "%s.%s", part, name);

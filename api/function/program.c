@@ -142,9 +142,9 @@ static const Block *find_block(const WeftProgram *program, const char *name) {
     const Block *output = executor_find_output(program->step.runner.executor, name);
     const Block *block = output ? output : store_find(program->store, name);
     if (output && !program->runs) {
-        return refuse_call("the output '%s' has no value before the first run", name);
+        return REFUSE_CALL("the output '%s' has no value before the first run", name);
     }
-    return block ? block : refuse_call("the program has no output or parameter '%s'", name);
+    return block ? block : REFUSE_CALL("the program has no output or parameter '%s'", name);
 }
 
 /* Each first holder sends its block to all. `buffer` has room for the largest. */

@@ -12,7 +12,7 @@ static bool choose_axis(int count, const int *axes, int index, int rank, int *ax
 
 static bool check_count(int axis_count, int count, const char *what) {
     return axis_count <= 1 || axis_count == count ||
-           refuse_call("vmap: there are %d axes for %d %s", axis_count, count, what);
+           REFUSE_CALL("vmap: there are %d axes for %d %s", axis_count, count, what);
 }
 
 /* Replaces a mapped argument by a placeholder for one of its items. */
@@ -20,7 +20,7 @@ static bool map_argument(Batcher *batcher, WeftTensor **argument, int axis) {
     Trace *trace = trace_current();
     const Shape *shape = &(*argument)->tensor.shape;
     if (batcher->size >= 0 && batcher->size != shape->dims[axis]) {
-        return refuse_call("vmap: one argument has %" PRId64 " items, and another %" PRId64, batcher->size,
+        return REFUSE_CALL("vmap: one argument has %" PRId64 " items, and another %" PRId64, batcher->size,
                            shape->dims[axis]);
     }
     batcher->size = shape->dims[axis];
@@ -47,7 +47,7 @@ static WeftList *map_results(Batcher *batcher, const WeftVmapOptions *options, c
             return NULL;
         }
         if (axis == WEFT_SHARED && batcher_find(batcher, values[index])) {
-            return refuse_call("vmap: result %d differs from item to item, so it needs an axis", index);
+            return REFUSE_CALL("vmap: result %d differs from item to item, so it needs an axis", index);
         }
         Value *value = axis == WEFT_SHARED
                            ? values[index]
@@ -74,7 +74,7 @@ static WeftList *call_vmap(const WeftFunction *function, const WeftList *argumen
         }
     }
     if (batcher.size < 0) {
-        return refuse_call("vmap: no argument has an axis of items");
+        return REFUSE_CALL("vmap: no argument has an axis of items");
     }
     const WeftList *results = weft_call(function->inner, weft_list(arguments->count, items));
     return results && check_count(options->out_count, results->count, "results")
@@ -84,7 +84,7 @@ static WeftList *call_vmap(const WeftFunction *function, const WeftList *argumen
 
 WeftFunction *weft_vmap(WeftFunction *function, WeftVmapOptions options) {
     if (options.in_count < 0 || options.out_count < 0) {
-        return refuse_call("vmap: a count of axes is negative");
+        return REFUSE_CALL("vmap: a count of axes is negative");
     }
     WeftFunction *mapped = function_transform(function, call_vmap);
     if (mapped) {

@@ -46,13 +46,13 @@ static WeftTensor *map_at_once(Map map, WeftTensor *const *operands, DType dtype
     const MapInfo *info = map_info(map);
     Tensor tensors[MAX_MAP_OPERANDS];
     Shape shape = operands[0]->tensor.shape;
-    for (int index = 0; index < info->operand_count; index++) {
+    for (int index = 0; index < info->operand_count && index < MAX_MAP_OPERANDS; index++) {
         if (!handle_elements(info->name, operands[index])) {
             return NULL;
         }
         tensors[index] = operands[index]->tensor;
         if (!shape_broadcast(&shape, &tensors[index].shape, &shape) || !shape_is_valid(&shape)) {
-            return refuse_call("%s: the shapes %s and %s do not broadcast", info->name,
+            return REFUSE_CALL("%s: the shapes %s and %s do not broadcast", info->name,
                                shape_text(&shape).text, shape_text(&tensors[index].shape).text);
         }
     }
@@ -68,7 +68,7 @@ static WeftTensor *map_promoted(Map map, WeftTensor *const *given) {
     const DType dtype = operand_type(map, given);
     if (dtype_is_float(dtype) ? info->traits & INTEGRAL
                               : dtype == DTYPE_BOOL && (map == MAP_SUBTRACT || map == MAP_NEGATE)) {
-        return refuse_call("%s is not defined for %s", info->name, dtype_name(dtype));
+        return REFUSE_CALL("%s is not defined for %s", info->name, dtype_name(dtype));
     }
     WeftTensor *operands[MAX_MAP_OPERANDS] = {given[0], given[0], given[0]};
     bool traced = false;
@@ -110,10 +110,10 @@ static WeftTensor *unary(Map map, WeftTensor *x) {
 WeftTensor *weft_map(const char *name, int count, WeftTensor *const *operands) {
     Map map = MAP_COUNT;
     if (!name || !map_from_name(name, &map) || map == MAP_CAST) {
-        return refuse_call("map: there is no function '%s'", name ? name : "");
+        return REFUSE_CALL("map: there is no function '%s'", name ? name : "");
     }
     if (count != map_info(map)->operand_count) {
-        return refuse_call("%s takes %d operands, not %d", name, map_info(map)->operand_count, count);
+        return REFUSE_CALL("%s takes %d operands, not %d", name, map_info(map)->operand_count, count);
     }
     return apply_map(map, operands[0], operands[count > 1], operands[count - 1]);
 }

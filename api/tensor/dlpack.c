@@ -27,7 +27,7 @@ static bool find_dtype(DLDataType type, WeftDType *found) {
             return true;
         }
     }
-    return refuse_call("from_dlpack: there is no type of code %d with %d bits and %d lanes", type.code,
+    return REFUSE_CALL("from_dlpack: there is no type of code %d with %d bits and %d lanes", type.code,
                        type.bits, type.lanes);
 }
 
@@ -45,7 +45,7 @@ WeftTensor *weft_from_dlpack(DLManagedTensor *managed) {
         return NULL;
     }
     if (given->device.device_type != kDLCPU && given->device.device_type != kDLCUDAHost) {
-        return refuse_call("from_dlpack: the tensor is not in the processor's memory");
+        return REFUSE_CALL("from_dlpack: the tensor is not in the processor's memory");
     }
     WeftShape shape = {.rank = given->ndim};
     for (int axis = 0; axis < given->ndim && axis < MAX_RANK; axis++) {

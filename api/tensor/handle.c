@@ -18,7 +18,7 @@ enum { CACHE_LINE = 64 };
 
 bool shape_from_public(const char *operation, const WeftShape *given, bool free_axis, Shape *shape) {
     if (given->rank < 0 || given->rank > MAX_RANK) {
-        return refuse_call("%s: a shape has 0 to %d dimensions, not %d", operation, MAX_RANK, given->rank);
+        return REFUSE_CALL("%s: a shape has 0 to %d dimensions, not %d", operation, MAX_RANK, given->rank);
     }
     *shape = (Shape){.rank = given->rank};
     Shape settled = *shape;
@@ -27,7 +27,7 @@ bool shape_from_public(const char *operation, const WeftShape *given, bool free_
         settled.dims[axis] = free_axis && given->dims[axis] == -1 ? 1 : given->dims[axis];
     }
     return shape_is_valid(&settled) ||
-           refuse_call("%s: the shape %s is negative or has more than 2^44 elements", operation,
+           REFUSE_CALL("%s: the shape %s is negative or has more than 2^44 elements", operation,
                        shape_text(shape).text);
 }
 
@@ -38,13 +38,13 @@ WeftShape shape_to_public(const Shape *shape) {
 }
 
 bool dtype_check(const char *operation, WeftDType dtype) {
-    return (unsigned)dtype < DTYPE_COUNT || refuse_call("%s: there is no type %d", operation, (int)dtype);
+    return (unsigned)dtype < DTYPE_COUNT || REFUSE_CALL("%s: there is no type %d", operation, (int)dtype);
 }
 
 bool axis_settle(const char *operation, int rank, int64_t given, int *axis) {
     *axis = (int)(given < 0 ? given + rank : given);
     return (given >= -rank && given < rank) ||
-           refuse_call("%s: a tensor of %d dimensions has no axis %" PRId64, operation, rank, given);
+           REFUSE_CALL("%s: a tensor of %d dimensions has no axis %" PRId64, operation, rank, given);
 }
 
 static void finish_handle(Object *object) {
@@ -105,9 +105,9 @@ const Tensor *handle_elements(const char *operation, WeftTensor *x) {
         weft_scope_end(scope);
         x->tensor.data = memory ? memory->tensor.data : NULL;
     } else if (x && !x->tensor.data) {
-        refuse_call(x->format ? "%s: the tensor is sparse; use weft_to_dense or weft_sparse_values"
-                              : "%s: the tensor is traced, so it has no elements",
-                    operation);
+        record_refusal(x->format ? "%s: the tensor is sparse; use weft_to_dense or weft_sparse_values"
+                                 : "%s: the tensor is traced, so it has no elements",
+                       operation);
     }
     return x && x->tensor.data ? &x->tensor : NULL;
 }
@@ -128,7 +128,7 @@ WeftTensor *weft_tensor(WeftDType dtype, WeftShape shape, const void *elements) 
     }
     tensor.data = (void *)elements;
     return elements || !tensor_bytes(&tensor) ? handle_copy(&tensor, tensor.dtype)
-                                              : refuse_call("tensor: the elements are NULL");
+                                              : REFUSE_CALL("tensor: the elements are NULL");
 }
 
 WeftTensor *weft_wrap(WeftDType dtype, WeftShape shape, void *elements, const int64_t *strides) {
@@ -140,7 +140,7 @@ WeftTensor *weft_wrap(WeftDType dtype, WeftShape shape, void *elements, const in
         return handle_allocate(tensor.dtype, &tensor.shape);
     }
     if (!elements || (uintptr_t)elements % dtype_size(tensor.dtype)) {
-        return refuse_call("wrap: the elements are NULL, or not aligned for %s", dtype_name(tensor.dtype));
+        return REFUSE_CALL("wrap: the elements are NULL, or not aligned for %s", dtype_name(tensor.dtype));
     }
     tensor.data = elements;
     for (int axis = 0; strides && axis < shape.rank; axis++) {
@@ -189,7 +189,7 @@ WeftTensor *weft_integer(int64_t value) {
 
 static WeftTensor *create_parameter(const char *name, const Tensor *tensor, Initial initial) {
     if (!name || !*name || !strncmp(name, "weft.", strlen("weft."))) {
-        return refuse_call("parameter: it needs a name, which does not start with 'weft.'");
+        return REFUSE_CALL("parameter: it needs a name, which does not start with 'weft.'");
     }
     const size_t prefix_length = strlen(module_prefix());
     const size_t size = strlen(name) + 1;
@@ -210,7 +210,7 @@ WeftTensor *weft_parameter(const char *name, WeftDType dtype, WeftShape shape, W
     }
     if ((unsigned)init.kind > WEFT_INIT_NORMAL ||
         (init.kind != WEFT_INIT_FILL && !dtype_is_float(tensor.dtype))) {
-        return refuse_call(
+        return REFUSE_CALL(
             "parameter: the initializer is unknown, or random for a type that is not floating");
     }
     return create_parameter(
@@ -233,7 +233,7 @@ WeftTensor *weft_block(WeftTensor *x, WeftShape blocks, int64_t index) {
     }
     if (grid.rank != x->tensor.shape.rank || index < 0 || index >= shape_count(&grid) ||
         shape_count(&grid) > INT32_MAX) {
-        return refuse_call("block: %s cut as %s has no block %" PRId64, shape_text(&x->tensor.shape).text,
+        return REFUSE_CALL("block: %s cut as %s has no block %" PRId64, shape_text(&x->tensor.shape).text,
                            shape_text(&grid).text, index);
     }
     Region region = region_whole(&x->tensor.shape);
@@ -285,7 +285,8 @@ WeftStatus weft_read(WeftTensor *x, WeftDType dtype, void *elements) {
 
 double weft_item(WeftTensor *x) {
     if (x && weft_size(x) != 1) {
-        refuse_call("item: the tensor has the shape %s, not one element", shape_text(&x->tensor.shape).text);
+        record_refusal("item: the tensor has the shape %s, not one element",
+                       shape_text(&x->tensor.shape).text);
         return NAN;
     }
     return handle_elements("item", x) ? element_real(x->tensor.data, x->tensor.dtype) : NAN;

@@ -54,11 +54,11 @@ static bool settle_range(const WeftIndex *index, int64_t extent, Range *range) {
         *range =
             (Range){.start = index->start < 0 ? index->start + extent : index->start, .count = 1, .step = 1};
         return (range->start >= 0 && range->start < extent) ||
-               refuse_call("index: %" PRId64 " is out of range for a dimension of %" PRId64, index->start,
+               REFUSE_CALL("index: %" PRId64 " is out of range for a dimension of %" PRId64, index->start,
                            extent);
     }
     if (index->step == 0) {
-        return refuse_call("index: a slice's step is 0");
+        return REFUSE_CALL("index: a slice's step is 0");
     }
     const int64_t step = index->step == WEFT_NONE ? 1 : clamp(index->step, -MAX_ELEMENTS, MAX_ELEMENTS);
     const bool backward = step < 0;
@@ -78,7 +78,7 @@ static int axes_taken(const WeftIndex *index) {
 
 static bool add_axis(Selection *selection, int64_t extent, int source) {
     if (selection->shape.rank == MAX_RANK) {
-        return refuse_call("index: the result would have more than %d dimensions", MAX_RANK);
+        return REFUSE_CALL("index: the result would have more than %d dimensions", MAX_RANK);
     }
     selection->sources[selection->shape.rank] = source;
     selection->shape.dims[selection->shape.rank++] = extent;
@@ -98,7 +98,7 @@ static bool add_pick(Selection *selection, const Shape *shape, const WeftIndex *
     const int first = selection->shape.rank;
     if (masks &&
         memcmp(by->tensor.shape.dims, shape->dims + selection->rank, span * sizeof *shape->dims) != 0) {
-        return refuse_call("index: a mask of %s does not fit %s from axis %d on",
+        return REFUSE_CALL("index: a mask of %s does not fit %s from axis %d on",
                            shape_text(&by->tensor.shape).text, shape_text(shape).text, selection->rank);
     }
     bool added = span > 0 || add_axis(selection, 1, -1);
@@ -126,7 +126,7 @@ static int spare_axes(const Shape *shape, int count, const WeftIndex *indices) {
         ellipses += indices[place].kind == WEFT_INDEX_ELLIPSIS;
     }
     if (spare < 0 || ellipses > 1) {
-        refuse_call("index: there are too many indices or ellipses for %s", shape_text(shape).text);
+        record_refusal("index: there are too many indices or ellipses for %s", shape_text(shape).text);
     }
     return ellipses > 1 ? -1 : spare;
 }
@@ -306,7 +306,7 @@ WeftTensor *weft_assigned(WeftTensor *x, WeftTensor *value, int count, const Wef
 static bool can_be_written(const Tensor *tensor) {
     for (int axis = 0; axis < tensor->shape.rank; axis++) {
         if (tensor->strides[axis] == 0 && tensor->shape.dims[axis] > 1) {
-            return refuse_call("assign: the tensor is expanded, so its elements share memory");
+            return REFUSE_CALL("assign: the tensor is expanded, so its elements share memory");
         }
     }
     return true;

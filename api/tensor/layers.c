@@ -187,7 +187,7 @@ static Value *build_dropped(Graph *graph, Value *const *operands, const void *at
 WeftTensor *weft_dropout(WeftTensor *x, double probability) {
     Trace *trace = trace_current();
     if (x && !(probability >= 0 && probability < 1 && dtype_is_float(x->tensor.dtype))) {
-        return refuse_call("dropout: it takes a floating tensor, and a probability from 0 up to 1");
+        return REFUSE_CALL("dropout: it takes a floating tensor, and a probability from 0 up to 1");
     }
     if (!x || !trace || !trace->training || probability == 0) {
         return x;

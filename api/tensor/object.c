@@ -101,12 +101,11 @@ WeftStatus weft_error_status(void) {
     return call_status();
 }
 
-void *refuse_call(const char *format, ...) {
+void record_refusal(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     error_set_list(call_begin(), STATUS_BAD_INPUT, format, arguments);
     va_end(arguments);
-    return NULL;
 }
 
 void *fail_call(const char *operation, Error *error) {
@@ -117,7 +116,7 @@ void *fail_call(const char *operation, Error *error) {
 
 WeftStatus failed_status(void) {
     if (call_status() == WEFT_OK) {
-        refuse_call("a tensor, list or function is NULL");
+        record_refusal("a tensor, list or function is NULL");
     }
     return call_status();
 }
@@ -131,7 +130,7 @@ static void finish_list(Object *object) {
 
 WeftList *weft_list(int count, WeftTensor *const *items) {
     if (count < 0 || (count > 0 && !items)) {
-        return refuse_call("list: there are no %d items", count);
+        return REFUSE_CALL("list: there are no %d items", count);
     }
     for (int index = 0; index < count; index++) {
         if (!items[index]) {
@@ -151,7 +150,7 @@ int weft_list_count(const WeftList *list) {
 
 WeftTensor *weft_list_item(const WeftList *list, int index) {
     if (list && (index < 0 || index >= list->count)) {
-        return refuse_call("a list of %d tensors has no item %d", list->count, index);
+        return REFUSE_CALL("a list of %d tensors has no item %d", list->count, index);
     }
     return list ? list->items[index] : NULL;
 }

@@ -19,8 +19,11 @@ void *object_create(size_t zeroed, size_t bytes, void (*finish)(Object *object))
 /* Has the current scope keep an object that it did not make. Returns the object. */
 void *object_adopt(void *object);
 
-/* Each records a failure as this thread's, and returns NULL. The second also clears its error. */
-void *refuse_call(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Replaces this thread's failure by one of bad input. The macro evaluates to NULL. */
+void record_refusal(const char *format, ...) PRINTF_LIKE(1, 2);
+#define REFUSE_CALL(...) (record_refusal(__VA_ARGS__), NULL)
+
+/* Moves the error to this thread's, and returns NULL. */
 void *fail_call(const char *operation, Error *error);
 
 /* The status for a call that was given NULL or met it on the way. */

@@ -51,7 +51,7 @@ WeftTensor *handle_as(WeftTensor *x, DType dtype) {
         dtype != DTYPE_BOOL) {
         const int64_t number = tensor_integer(&x->tensor, 0);
         if (number != tensor_integer(&converted->tensor, 0) || (number < 0 && dtype_is_unsigned(dtype))) {
-            return refuse_call("the integer %" PRId64 " does not fit %s", number, dtype_name(dtype));
+            return REFUSE_CALL("the integer %" PRId64 " does not fit %s", number, dtype_name(dtype));
         }
     }
     return converted;

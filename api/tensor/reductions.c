@@ -17,7 +17,7 @@ static bool settle_axes(const char *operation, const WeftTensor *x, const WeftSh
     const int rank = x->tensor.shape.rank;
     *axes = given->rank ? 0 : axes_between(0, rank);
     if (given->rank < 0 || given->rank > rank) {
-        return refuse_call("%s: a tensor of %d dimensions has no %d axes", operation, rank, given->rank);
+        return REFUSE_CALL("%s: a tensor of %d dimensions has no %d axes", operation, rank, given->rank);
     }
     for (int index = 0; index < given->rank; index++) {
         int axis = 0;
@@ -25,7 +25,7 @@ static bool settle_axes(const char *operation, const WeftTensor *x, const WeftSh
             return false;
         }
         if (*axes & axis_bit(axis)) {
-            return refuse_call("%s: axis %d is named twice", operation, axis);
+            return REFUSE_CALL("%s: axis %d is named twice", operation, axis);
         }
         *axes |= axis_bit(axis);
     }

@@ -47,7 +47,7 @@ static bool check_indices(const char *operation, const WeftTensor *model) {
     for (int64_t place = 0; place < count; place++) {
         const int64_t index = tensor_integer(indices, place);
         if (index < 0 || index >= extents[place % width]) {
-            return refuse_call("%s: entry %" PRId64 " has the index %" PRId64
+            return REFUSE_CALL("%s: entry %" PRId64 " has the index %" PRId64
                                ", which is out of range for a dimension of %" PRId64,
                                operation, place / width, index, extents[place % width]);
         }
@@ -64,10 +64,10 @@ static WeftTensor *create_sparse(WeftFormat format, WeftTensor *indices, WeftTen
     }
     const DType dtype = indices->tensor.dtype;
     if (dtype_is_float(dtype) || dtype == DTYPE_BOOL || indices->format || values->format) {
-        return refuse_call("%s: the indices must be dense integers, and the values dense", operation);
+        return REFUSE_CALL("%s: the indices must be dense integers, and the values dense", operation);
     }
     if (!parts_fit(&model, &values->tensor.shape)) {
-        return refuse_call("%s: indices %s and values %s do not fit the shape %s", operation,
+        return REFUSE_CALL("%s: indices %s and values %s do not fit the shape %s", operation,
                            shape_text(&indices->tensor.shape).text, shape_text(&values->tensor.shape).text,
                            shape_text(&model.tensor.shape).text);
     }
@@ -138,7 +138,7 @@ WeftTensor *weft_to_coo(WeftTensor *x, int batch_rank) {
         return NULL;
     }
     if (batch_rank < 0 || batch_rank >= x->tensor.shape.rank || batch_rank + 2 > MAX_RANK) {
-        return refuse_call("to_coo: %s cannot have %d batch dimensions", shape_text(&x->tensor.shape).text,
+        return REFUSE_CALL("to_coo: %s cannot have %d batch dimensions", shape_text(&x->tensor.shape).text,
                            batch_rank);
     }
     WeftScope scope = weft_scope_begin();
@@ -184,9 +184,9 @@ WeftFormat weft_format(const WeftTensor *x) {
 }
 
 WeftTensor *weft_sparse_indices(WeftTensor *x) {
-    return !x ? NULL : x->format ? x->indices : refuse_call("sparse_indices: the tensor is dense");
+    return !x ? NULL : x->format ? x->indices : REFUSE_CALL("sparse_indices: the tensor is dense");
 }
 
 WeftTensor *weft_sparse_values(WeftTensor *x) {
-    return !x ? NULL : x->format ? x->values : refuse_call("sparse_values: the tensor is dense");
+    return !x ? NULL : x->format ? x->values : REFUSE_CALL("sparse_values: the tensor is dense");
 }

@@ -21,7 +21,7 @@ static bool settle_reshape(const char *operation, const Shape *from, const WeftS
         shape->dims[free_axis] = shape_count(from) / known;
     }
     return (shape_is_valid(shape) && shape_count(shape) == shape_count(from)) ||
-           refuse_call("%s: cannot reshape %s to %s", operation, shape_text(from).text,
+           REFUSE_CALL("%s: cannot reshape %s to %s", operation, shape_text(from).text,
                        shape_text(&asked).text);
 }
 
@@ -41,7 +41,7 @@ static WeftTensor *reshape(const char *operation, WeftTensor *x, const WeftShape
         return handle_view(&view, x);
     }
     return may_copy ? APPLY(operation, build_reshaped, &shape, x)
-                    : refuse_call("view: the tensor's strides do not allow the shape %s; use weft_reshape",
+                    : REFUSE_CALL("view: the tensor's strides do not allow the shape %s; use weft_reshape",
                                   shape_text(&shape).text);
 }
 
@@ -69,7 +69,7 @@ WeftTensor *weft_expand(WeftTensor *x, WeftShape shape) {
         *extent = *extent < 0 ? own->dims[own->rank - back] : *extent;
     }
     if (!shape_is_valid(&wide) || !shape_broadcast(own, &wide, &both) || !shape_equal(&both, &wide)) {
-        return refuse_call("expand: cannot broadcast %s to %s", shape_text(own).text, shape_text(&wide).text);
+        return REFUSE_CALL("expand: cannot broadcast %s to %s", shape_text(own).text, shape_text(&wide).text);
     }
     if (handle_is_traced(x)) {
         return APPLY("expand", build_expanded, &wide, x);
@@ -100,7 +100,7 @@ WeftTensor *weft_transpose(WeftTensor *x, WeftShape axes) {
         view.strides[axis] = x->tensor.strides[permutation[axis]];
     }
     if (seen != axes_between(0, rank)) {
-        return refuse_call("transpose: the axes must name each of %d once", rank);
+        return REFUSE_CALL("transpose: the axes must name each of %d once", rank);
     }
     return handle_is_traced(x) ? APPLY("transpose", build_transposed, permutation, x) : handle_view(&view, x);
 }

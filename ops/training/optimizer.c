@@ -111,12 +111,13 @@ static Value *sgd_direction(Trainer *trainer, const Trainee *trainee, Value *gra
 static Value *running_rows(Graph *graph, const Trainee *trainee, const char *what, Value *sample,
                            double beta) {
     Value *mean = state(graph, trainee->parameter, what, 0);
-    Value *change = build_subtract(graph, sample, build_take(graph, mean, trainee->indices, 0));
-    change = build_where(graph, trainee->used, build_scale(graph, change, 1 - beta),
-                         build_scalar(graph, mean->dtype, 0));
-    mean = updated(graph, mean,
-                   build_add_rows(graph, mean, (SparseRows){.indices = trainee->indices, .rows = change}));
-    return build_take(graph, mean, trainee->indices, 0);
+    Value *rows = build_take(graph, mean, trainee->indices, 0);
+    Value *change =
+        build_where(graph, trainee->used, build_scale(graph, build_subtract(graph, sample, rows), 1 - beta),
+                    build_scalar(graph, mean->dtype, 0));
+    graph_add_update(graph, mean,
+                     build_add_rows(graph, mean, (SparseRows){.indices = trainee->indices, .rows = change}));
+    return build_add(graph, rows, change);
 }
 
 /* As in torch.optim.SparseAdam. */

@@ -26,11 +26,11 @@ TEST(sources, inputs_go_round_at_their_own_pace) {
 }
 
 TEST(sources, burgers_trains_alike_on_one_and_three_ranks) {
+    const char *job = SOURCE_FOLDER "/configs/burgers/job.yaml";
     Tensor losses[2];
     for (int run = 0; run < 2; run++) {
         const char *folder = test_path(TEXT("run%d", run));
-        CHECK_SUCCEEDED(WEFT("train", SOURCE_FOLDER "/configs/burgers/job.yaml",
-                             TEXT("--ranks=%d", 1 + 2 * run), "--set=train.steps=40",
+        CHECK_SUCCEEDED(WEFT("train", job, TEXT("--ranks=%d", 1 + 2 * run), "--set=train.steps=40",
                              "--set=parallel.mode=data_parallel", TEXT("--set=train.output=%s", folder)));
         losses[run] = run_metric(folder, "loss");
     }
