@@ -9,7 +9,7 @@ build_packages=(
 example_packages=("${build_packages[@]}" dataset-fashion-mnist)
 test_packages=("${example_packages[@]}" libonnx-testdata iproute2)
 # shellcheck disable=SC2034 # The scripts that source this file read it.
-lint_packages=("${test_packages[@]}" git clang-format clang-tidy libomp-dev shellcheck)
+lint_packages=("${test_packages[@]}" git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 
 install_missing() {
     if ! command -v dpkg-query >/dev/null; then
