@@ -4,6 +4,8 @@
 
 #include <omp.h>
 
+enum { DISTANT_BYTES = 256 << 10 }; /* A few such buffers overflow L2. */
+
 /* The units of a band that a task is to run. All are 0 outside a band. */
 typedef struct {
     int lane;
@@ -25,11 +27,15 @@ static char *slice_address(const Executor *executor, const Task *task, int place
 
 static void run_sweep(const Executor *executor, const Task *task, Slice slice) {
     void *data[MAX_SWEEP_TENSORS];
+    uint32_t distant = 0;
     for (int place = 0; place < task->place_count; place++) {
+        const Buffer *buffer = task->places[place].buffer;
+        distant |= (uint32_t)(buffer->home != HOME_LANE && buffer->bytes >= DISTANT_BYTES) << place;
         data[place] = slice_address(executor, task, place, slice);
     }
     SweepCall call = {
         .data = data,
+        .distant = distant,
         .outer_extent = task->band ? slice_extent(task, slice.count) : sweep_outer_extent(task->sweep),
         .scratch = task_scratch(executor, task, slice.lane),
         .threads = task_threads(executor->program, task),

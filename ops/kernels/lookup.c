@@ -8,7 +8,7 @@
 
 enum {
     BATCH = 256,
-    PREFETCH_AHEAD = 12,  /* About as many cache misses as a core keeps in flight. */
+    PREFETCH_AHEAD = 24,  /* About as many cache misses as a core keeps in flight. */
     PREFETCH_BYTES = 256, /* Past this, the processor's own prefetcher has caught on. */
     CACHE_LINE = 64,
 };

@@ -51,6 +51,7 @@ typedef struct {
     int64_t outer_extent;
     void *scratch; /* Aligned to 64 bytes. */
     int threads;
+    uint32_t distant; /* A bit for each tensor that is unlikely to be in the core's own caches. */
 } SweepCall;
 
 /* The same call gives the same bits. */

@@ -9,6 +9,7 @@ enum {
     MAX_STAGES = 2 * MAX_SWEEP_STEPS + 1,
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
     NOT_HELD = MAX_MAP_OPERANDS,
+    CACHE_LINE = 64,
 };
 
 /* Where a value's tile is. Its chunk from byte i starts at data[i & mask], so that a mask of 0 serves a
@@ -32,6 +33,12 @@ typedef struct {
     TileValue operands[MAX_MAP_OPERANDS];
 } BoundStage;
 
+/* Memory to fetch in step with a tile. These are integers, since they may pass the end of a tensor. */
+typedef struct {
+    int count;
+    uintptr_t addresses[MAX_SWEEP_TENSORS];
+} Upcoming;
+
 typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t columns);
 
 typedef struct {
@@ -42,7 +49,7 @@ typedef struct {
     StageCode *store; /* Of what is in registers, to operand 0. */
     StageCode *stop;
     /* Takes each chunk from element `start` up to `end` through the stages. */
-    void (*run)(const BoundStage *stages, int64_t start, int64_t end);
+    void (*run)(const BoundStage *stages, int64_t start, int64_t end, const Upcoming *upcoming);
 } SweepStages;
 
 DECLARE_VARIANTS(SweepStages, sweep_stages);

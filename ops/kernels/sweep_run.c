@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    CACHE_LINE = 64,
+    FETCH_DISTANCE = 1024,           /* In bytes: about what a sweep gets through while memory answers. */
     ELEMENTS_FOR_A_THREAD = 1 << 13, /* Less work than this takes no longer than waking the thread. */
 };
 
@@ -16,6 +16,7 @@ typedef struct {
     int64_t strides[MAX_SWEEP_TENSORS][MAX_RANK]; /* For a port that has totals, those of the totals. */
     int64_t tile_strides[MAX_SWEEP_TENSORS][2];
     bool in_place[MAX_SWEEP_TENSORS]; /* An output is computed where it belongs, and needs no store. */
+    uint32_t distant;                 /* The ports whose memory is fetched ahead, one bit each. */
     float *trays;
     /* The tile at hand. */
     int64_t position[MAX_RANK];
@@ -167,6 +168,7 @@ static void bind_stages(Share *share, float *const *places) {
 /* The part of a tile after its last whole chunk goes through trays, where a chunk may reach past the end. */
 static void run_remainder(Share *share, int64_t start, int64_t count) {
     const Sweep *sweep = share->sweep;
+    static const Upcoming NOTHING = {0};
     float *trays[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
     size_t bytes = (size_t)(count - start) * sizeof(float);
     for (int index = 0; index < sweep->value_count; index++) {
@@ -176,7 +178,7 @@ static void run_remainder(Share *share, int64_t start, int64_t count) {
         }
     }
     bind_stages(share, trays);
-    sweep->code->run(share->stages, start, count);
+    sweep->code->run(share->stages, start, count, &NOTHING);
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
         int value = sweep->ports[index].output.value;
         if (share->in_place[index]) {
@@ -190,7 +192,13 @@ static void run_stages(Share *share) {
     int64_t whole_chunks = count & -share->sweep->code->chunk;
     if (whole_chunks) {
         bind_stages(share, share->values);
-        share->sweep->code->run(share->stages, 0, whole_chunks);
+        Upcoming upcoming;
+        upcoming.count = 0;
+        for (uint32_t ports = share->distant; ports; ports &= ports - 1) {
+            upcoming.addresses[upcoming.count++] =
+                (uintptr_t)share->tiles[__builtin_ctz(ports)] + FETCH_DISTANCE;
+        }
+        share->sweep->code->run(share->stages, 0, whole_chunks, &upcoming);
     }
     if (whole_chunks < count) {
         run_remainder(share, whole_chunks, count);
@@ -271,12 +279,23 @@ static Tensor totals_of(const Sweep *sweep, const SweepCall *call, const Port *p
     return tensor_dense((double *)start + port->first_total, DTYPE_F64, shape);
 }
 
+/* An output that overwrites an input is fetched with it. */
+static bool is_fetched(const Sweep *sweep, const SweepCall *call, int index) {
+    const Port *port = &sweep->ports[index];
+    bool fetched = port->adjacent && !port->output.reduces && (call->distant >> index & 1);
+    for (int earlier = 0; fetched && earlier < index; earlier++) {
+        fetched = call->data[earlier] != call->data[index];
+    }
+    return fetched;
+}
+
 static void bind_port(Share *share, const SweepCall *call, int index, int thread) {
     const Port *port = &share->sweep->ports[index];
     share->tiles[index] = call->data[index];
     memcpy(share->strides[index], port->strides, sizeof port->strides);
     share->loaded[index] = NULL;
     share->in_place[index] = false;
+    share->distant |= (uint32_t)is_fetched(share->sweep, call, index) << index;
     if (port->total_count) {
         Tensor totals = totals_of(share->sweep, call, port, thread);
         reduction_fill_identity(port->output.reduction, &totals);
@@ -319,6 +338,7 @@ static void start_stages(Share *share) {
 
 static void share_start(Share *share, const Sweep *sweep, const SweepCall *call, int thread) {
     share->sweep = sweep;
+    share->distant = 0;
     share->space = sweep->space;
     share->space.dims[0] = call->outer_extent;
     share->trays = (float *)((char *)call->scratch + sweep_scratch_bytes(sweep, thread));

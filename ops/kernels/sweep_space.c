@@ -9,7 +9,7 @@ enum {
     LEAST_TILE =
         1024, /* In elements. The work of finding a smaller tile would show beside that of computing it. */
     LARGEST_TILE = 4096,
-    TRAY_BUDGET = 6144, /* The elements of all trays that tiles fill, which should stay in L1. */
+    TRAY_BUDGET = 16384, /* Of all trays that tiles fill. Fewer tiles repay their spilling from L1 into L2. */
     CACHE_LINE_ELEMENTS = 16,
 };
 
@@ -116,6 +116,12 @@ static void shape_tile(Sweep *sweep, int64_t elements, bool crossed) {
     int64_t widest = crossed ? elements / smaller(rows, CROSSED_ROWS) : elements;
     sweep->tile_columns = smaller(space->dims[space->rank - 1], widest);
     sweep->tile_rows = smaller(rows, elements / sweep->tile_columns);
+    /* Tiles of whole chunks leave no remainder to copy. */
+    const int64_t chunk = sweep->code->chunk;
+    const int64_t row_multiple = chunk / greatest_common_divisor(chunk, sweep->tile_columns);
+    if (sweep->tile_rows < rows && sweep->tile_rows >= row_multiple) {
+        sweep->tile_rows -= sweep->tile_rows % row_multiple;
+    }
     /* An odd number of lines spreads the trays across the cache's sets. */
     sweep->tray_elements =
         round_up(sweep->tile_rows * sweep->tile_columns, sweep->code->chunk) + CACHE_LINE_ELEMENTS;

@@ -100,9 +100,16 @@ static STAGE(stop) {
 }
 // NOLINTEND(readability-function-size,misc-redundant-expression)
 
-static void run(const BoundStage *first, int64_t start, int64_t end) {
+static void run(const BoundStage *first, int64_t start, int64_t end, const Upcoming *upcoming) {
     const Vector zero = {0};
     for (int64_t at = start * (int64_t)sizeof(float); at < end * (int64_t)sizeof(float); at += CHUNK_BYTES) {
+        for (int index = 0; index < upcoming->count; index++) {
+#pragma GCC unroll 8
+            for (int line = 0; line < CHUNK_BYTES; line += CACHE_LINE) {
+                // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                __builtin_prefetch((const void *)(upcoming->addresses[index] + at + line), 0, 2);
+            }
+        }
         ((StageFunction *)first->code)(first, at, zero, zero, zero, zero, zero, zero, zero, zero);
     }
 }

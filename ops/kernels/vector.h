@@ -136,6 +136,17 @@ ALWAYS_INLINE Vector vector_erf(Vector x) {
     return vector_with_sign_of(vector_select(size < 1, near, 1 - vector_exp(log_rest)), x);
 }
 
+/* The standard normal distribution function, plus `weight` times its density. The tail beyond |x| is the
+ * density times a minimax polynomial in 1 / (1 + 0.295 |x|), so one exponential serves both. */
+ALWAYS_INLINE Vector vector_normal_share(Vector x, Vector weight) {
+    const Vector t = 1 / (1 + 0.295F * vector_absolute(x));
+    const Vector bell = vector_exp(-0.5F * x * x);
+    Vector tail = ((t * 0.0373007062F - 0.172919674F) * t + 0.248971723F) * t - 0.09141429F;
+    tail = ((((tail * t + 0.14826349F) * t + 0.0925472722F) * t + 0.119674127F) * t + 0.117576639F) * t;
+    const Vector below = vector_with_sign_of(tail, -x);
+    return (weight * 0.39894228F + below) * bell + vector_truth((VectorMask)x >= 0);
+}
+
 ALWAYS_INLINE float vector_sum(Vector x) {
     float sum = 0;
     for (int lane = 0; lane < LANES; lane++) {

@@ -38,12 +38,9 @@ static Value *over(const Terms *t, Value *divisor) {
     return build_divide(t->graph, t->cotangent, divisor);
 }
 
-static Value *gelu_slope(const Terms *t) {
-    Graph *graph = t->graph;
-    Value *half_way = build_scale(graph, t->x, M_SQRT1_2);
-    Value *share = product_plus(t, 1, apply(t, MAP_ERF, half_way), number(t, 0.5), 0.5);
-    Value *density = apply(t, MAP_EXP, product_plus(t, -1, half_way, half_way, -0.5 * log(2 * M_PI)));
-    return build_ternary(graph, MAP_MULTIPLY_ADD, t->x, density, share);
+static Value *gelu_curvature(const Terms *t) {
+    Value *density = apply(t, MAP_EXP, product_plus(t, -0.5, t->x, t->x, -0.5 * log(2 * M_PI)));
+    return build_multiply(t->graph, density, product_plus(t, -1, t->x, t->x, 2));
 }
 
 static Value *gelu_tanh_slope(const Terms *t) {
@@ -118,7 +115,9 @@ static Value *unary_gradient(const Terms *t, Map map) {
     case MAP_SOFTPLUS:
         return times(t, apply(t, MAP_SIGMOID, t->x));
     case MAP_GELU:
-        return times(t, gelu_slope(t));
+        return times(t, apply(t, MAP_GELU_SLOPE, t->x));
+    case MAP_GELU_SLOPE:
+        return times(t, gelu_curvature(t));
     case MAP_GELU_TANH:
         return times(t, gelu_tanh_slope(t));
     default:

@@ -45,17 +45,10 @@ static Place copy_place(Program *program, const Node *node, const Place *from) {
     return to;
 }
 
-/* Narrows the axes along which `from` is whole to the blocks of `to`. False unless those are intervals, and
- * the layouts otherwise agree. All ranks get the same answer. */
-static bool narrow_to_block(const Program *program, const Layout *from, const Layout *to, Tensor *tensor) {
+/* Narrows a whole tensor to this rank's block. False unless the layout's blocks are boxes. */
+static bool narrow_to_block(const Program *program, const Layout *to, Tensor *tensor) {
     for (int axis = 0; axis < to->rank; axis++) {
-        const Cut *cut = to->cuts[axis];
-        bool whole = !from || (from->cuts[axis]->digits.count == 0 && from->cuts[axis]->halo.scale == 0 &&
-                               from->cuts[axis]->extent == cut->extent);
-        if (from && from->cuts[axis] == cut) {
-            continue;
-        }
-        if (!whole || cut->part_count > 1) {
+        if (to->cuts[axis]->part_count > 1) {
             return false;
         }
         if (layout_includes(to, program->rank)) {
@@ -77,7 +70,7 @@ static Place place_source(Program *program, const Value *value) {
     Tensor view = *value->constant;
     view.data = NULL;
     Place whole = new_place(program, HOME_CONSTANT, value, view);
-    return narrow_to_block(program, NULL, sharded_layout(program->sharded, value), &whole.tensor)
+    return narrow_to_block(program, sharded_layout(program->sharded, value), &whole.tensor)
                ? whole
                : new_place(program, HOME_CONSTANT_BLOCK, value, block);
 }
@@ -115,22 +108,7 @@ static bool is_plain(const Tensor *tensor) {
     return true;
 }
 
-static bool move_is_view(Lowering *lowering, const Node *node) {
-    const Layout *from = sharded_layout(lowering->program->sharded, node->operands[0]);
-    const Layout *to = sharded_layout(lowering->program->sharded, node->results[0]);
-    Place view = lowering->places[node->operands[0]->id];
-    bool is_view = from->rank == to->rank && from->ranks.first == to->ranks.first &&
-                   from->ranks.count == to->ranks.count && digits_equal(&from->partial, &to->partial) &&
-                   (from->partial.count == 0 || from->reduction == to->reduction) &&
-                   narrow_to_block(lowering->program, from, to, &view.tensor);
-    lowering->places[node->results[0]->id] = view;
-    return is_view;
-}
-
 static void lower_move(Lowering *lowering, const Node *node) {
-    if (move_is_view(lowering, node)) {
-        return;
-    }
     Program *program = lowering->program;
     const Value *result = node->results[0];
     Place places[] = {lowering->places[node->operands[0]->id],
