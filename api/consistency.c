@@ -27,8 +27,8 @@ static int mix_build_notes(struct dl_phdr_info *file, size_t size, void *context
     for (const ElfW(Phdr) *part = file->dlpi_phdr; is_ours && part < file->dlpi_phdr + file->dlpi_phnum;
          part++) {
         if (part->p_type == PT_NOTE) {
-            mix(context, (const void *)(file->dlpi_addr + part->p_vaddr),
-                part->p_memsz); // NOLINT(performance-no-int-to-ptr)
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            mix(context, (const void *)(file->dlpi_addr + part->p_vaddr), part->p_memsz);
         }
     }
     return is_ours;

@@ -189,7 +189,7 @@ bool placement_preview(int ranks, int threads, Placement *placement, Error *erro
                         .ranks_per_node = in_node,
                         .threads = threads,
                         .ranks_per_package = (int)ceil_divide(in_node, host_package_count(&scratch, &host))},
-            .memory_bytes = node_memory(&limits) / host.ranks,
+            .memory_bytes = node_memory(&limits) / in_node,
             .crowded = host_is_crowded(&host, threads),
         };
     }

@@ -148,7 +148,7 @@ static void step_densely(Kind kind, WeftTensor *table, WeftTensor *gradient, dou
 }
 
 static void check_sparse_training(Kind kind, const char *parallel) {
-    enum { ROWS = 5000 };
+    enum { ROWS = 20000 }; /* Beside these, the lookups' own traffic is small under any plan. */
     static const char *const KINDS[] = {"sgd", "adagrad", "adam, lazy: true"};
     Dice dice = {3};
     WeftTensor *table = weft_parameter_of("table", random_handle(&dice, WEFT_F64, WEFT_SHAPE(ROWS, WIDTH)));
