@@ -3,6 +3,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS launch/*.c)
 add_executable(weft_command ${sources})
 add_executable(weft::command ALIAS weft_command)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft EXPORT_NAME command)
+target_include_directories(weft_command PRIVATE launch)
 target_link_libraries(weft_command PRIVATE weft PkgConfig::JANSSON m)
 
 # Gives the command a string with the text of all files that match the pattern, in the order of their names.

@@ -1,7 +1,7 @@
 #include "local.h"
 
 #include "page/page.h"
-#include "report.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef WEFT_LAUNCH_LOCAL_H
 #define WEFT_LAUNCH_LOCAL_H
 
-#include "options.h"
+#include "arguments/options.h"
 
 #include <weft/job.h>
 

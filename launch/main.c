@@ -1,7 +1,7 @@
 /* The `weft` command. */
 #include "local.h"
 #include "mpirun.h"
-#include "progress.h"
+#include "report/progress.h"
 #include "signals.h"
 
 #include <errno.h>

@@ -8,9 +8,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static json_t *name_json(const char *name) {
+    json_t *string = json_string(name);
+    return string ? string : json_string("(not UTF-8)");
+}
+
 static json_t *tensor_json(const char *name, DType dtype, const Shape *shape) {
-    return json_pack("{ss ss so sI}", "name", name, "dtype", dtype_name(dtype), "shape", shape_json(shape),
-                     "bytes", (json_int_t)shape_count(shape) * dtype_size(dtype));
+    return json_pack("{so ss so sI}", "name", name_json(name), "dtype", dtype_name(dtype), "shape",
+                     shape_json(shape), "bytes", (json_int_t)shape_count(shape) * dtype_size(dtype));
 }
 
 static json_t *inputs_json(Arena *arena, const Model *model) {
@@ -18,8 +23,8 @@ static json_t *inputs_json(Arena *arena, const Model *model) {
     for (int index = 0; index < model_input_count(model); index++) {
         const ModelInput *input = model_input(model, index);
         json_array_append_new(list,
-                              json_pack("{ss ss ss}", "name", input->name, "dtype", dtype_name(input->dtype),
-                                        "shape", input_shape_text(arena, input)));
+                              json_pack("{so ss ss}", "name", name_json(input->name), "dtype",
+                                        dtype_name(input->dtype), "shape", input_shape_text(arena, input)));
     }
     return list;
 }
@@ -64,9 +69,9 @@ static json_t *nodes_json(const Graph *graph) {
             json_array_append_new(
                 shapes, shape_json(node->inputs[input] ? &node->inputs[input]->shape : &node->shapes[input]));
         }
-        json_array_append_new(list, json_pack("{ss ss ss* so so}", "name", node->origin->name, "op",
-                                              node->origin->op, "module", node->origin->module, "inputs",
-                                              input_names_json(node), "shapes", shapes));
+        json_array_append_new(list, json_pack("{so ss ss* so so}", "name", name_json(node->origin->name),
+                                              "op", node->origin->op, "module", node->origin->module,
+                                              "inputs", input_names_json(node), "shapes", shapes));
     }
     return list;
 }

@@ -24,7 +24,8 @@ TEST(inspect, a_starting_job_finds_its_model_from_anywhere_and_replaces_no_file)
         shell("mkdir jobs; cp '" SMALL_MODEL "' 'a \"model\" #1.onnx'\n"
               "weft init a*.onnx > here.yaml; weft init a*.onnx --out jobs/there.yaml\n"
               "grep '^model: \"a ' here.yaml; cd jobs; weft plan ../here.yaml; weft plan there.yaml"));
-    CHECK_STOPPED(WEFT("init", SMALL_MODEL, "--out", test_write_text("mine.yaml", "mine")), 2, "File exists");
+    const char *model = SMALL_MODEL;
+    CHECK_STOPPED(WEFT("init", model, "--out", test_write_text("mine.yaml", "mine")), 2, "File exists");
     CHECK(!strcmp(file_text(test_path("mine.yaml")), "mine"));
 }
 

@@ -1,8 +1,8 @@
 /* Showing a training run to a person: progress on standard error, and the result on standard output. */
-#ifndef WEFT_LAUNCH_PROGRESS_H
-#define WEFT_LAUNCH_PROGRESS_H
+#ifndef WEFT_LAUNCH_REPORT_PROGRESS_H
+#define WEFT_LAUNCH_REPORT_PROGRESS_H
 
-#include "options.h"
+#include "arguments/options.h"
 
 #include <weft/train.h>
 

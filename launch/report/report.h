@@ -1,6 +1,6 @@
 /* The JSON of a plan, a profile or an inspection, for a person to read. */
-#ifndef WEFT_LAUNCH_REPORT_H
-#define WEFT_LAUNCH_REPORT_H
+#ifndef WEFT_LAUNCH_REPORT_REPORT_H
+#define WEFT_LAUNCH_REPORT_REPORT_H
 
 #include <jansson.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The commands and options, as tables that both the parser and the help read. */
-#ifndef WEFT_LAUNCH_USAGE_H
-#define WEFT_LAUNCH_USAGE_H
+#ifndef WEFT_LAUNCH_ARGUMENTS_USAGE_H
+#define WEFT_LAUNCH_ARGUMENTS_USAGE_H
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "usage.h"
+#include "arguments/usage.h"
 
 enum { OPTION_COLUMN = 21, COMMAND_COLUMN = 27 };
 

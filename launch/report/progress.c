@@ -1,6 +1,6 @@
-#include "progress.h"
+#include "report/progress.h"
 
-#include "report.h"
+#include "report/report.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 /* The command line. */
-#ifndef WEFT_LAUNCH_OPTIONS_H
-#define WEFT_LAUNCH_OPTIONS_H
+#ifndef WEFT_LAUNCH_ARGUMENTS_OPTIONS_H
+#define WEFT_LAUNCH_ARGUMENTS_OPTIONS_H
 
-#include "usage.h"
+#include "arguments/usage.h"
 
 #include <stdbool.h>
 
