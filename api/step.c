@@ -2,6 +2,7 @@
 #include "api/step.h"
 
 #include "api/consistency.h"
+#include "runtime/pages.h"
 #include "runtime/pipelined.h"
 
 #include <string.h>
@@ -18,6 +19,15 @@ bool step_plan(Session *session, Step *step, const Plan *companion) {
 }
 
 bool steps_plan(Session *session, Step *steps, int count) {
+    Residents *residents = &session->placement.cluster.residents;
+    residents->evaluates = count > 1;
+    residents->saves = steps[0].kind == STEP_TRAIN;
+    residents->data_bytes = 0;
+    for (int i = 0; i < count; i++) {
+        for (int source = 0; source < steps[i].dataset.count; source++) {
+            residents->data_bytes += steps[i].dataset.items[source]->resident_bytes;
+        }
+    }
     for (int i = 0; i < count; i++) {
         if (!step_build(session, &steps[i]) || !step_plan(session, &steps[i], i ? steps[0].plan : NULL)) {
             return false;
@@ -107,6 +117,7 @@ Store *steps_start(Session *session, Step *steps, int count) {
     const Program **programs = compile_steps(session, steps, count, firsts);
     for (int i = 0; i < count && store_add(spec.store, steps[i].plan->sharded, session->error); i++) {
     }
+    pages_return_unused();
     if (!error_is_set(session->error)) {
         spec.workspace = workspace_create(programs, firsts[count], arena, session->error);
     }

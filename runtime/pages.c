@@ -1,11 +1,10 @@
 #include "runtime/pages.h"
 
-#include "core/integer.h"
+#include "core/pages.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/mman.h>
-
-enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct {
     void *start;
@@ -21,8 +20,8 @@ char *pages_allocate(Arena *arena, int64_t bytes, Error *error) {
     if (bytes < HUGE_PAGE_BYTES / 2) {
         return arena_allocate_bulk(arena, bytes, error);
     }
-    int64_t whole_pages = (bytes + HUGE_PAGE_BYTES / 2) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    Pages pages = {.bytes = (size_t)(larger(bytes, whole_pages) + HUGE_PAGE_BYTES)};
+    int64_t whole_pages = pages_huge_bytes(bytes);
+    Pages pages = {.bytes = (size_t)(pages_resident_bytes(bytes) + HUGE_PAGE_BYTES)};
     pages.start = mmap(NULL, pages.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages.start == MAP_FAILED) {
         error_set(error, STATUS_FAILED, "out of memory for %" PRId64 " bytes", bytes);
@@ -33,4 +32,10 @@ char *pages_allocate(Arena *arena, int64_t bytes, Error *error) {
         (char *)pages.start + (HUGE_PAGE_BYTES - (uintptr_t)pages.start % HUGE_PAGE_BYTES) % HUGE_PAGE_BYTES;
     madvise(aligned, (size_t)whole_pages, MADV_HUGEPAGE); /* Only advice, which the system may refuse. */
     return aligned;
+}
+
+void pages_return_unused(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

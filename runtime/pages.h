@@ -8,4 +8,7 @@
  * if there is none. */
 char *pages_allocate(Arena *arena, int64_t bytes, Error *error);
 
+/* Gives the system back what released arenas have left with the allocator. */
+void pages_return_unused(void);
+
 #endif

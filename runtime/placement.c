@@ -143,7 +143,8 @@ static Share agree_on_shares(Arena *arena, Transport *transport, hwloc_topology_
         .cluster = {.ranks = transport_size(transport),
                     .ranks_per_node = (int)most[0],
                     .threads = (int)-most[1],
-                    .ranks_per_package = (int)most[3]},
+                    .ranks_per_package = (int)most[3],
+                    .residents = {.launched = transport_under_launcher()}},
         .memory_bytes = -most[2],
         .crowded = crowded,
     };

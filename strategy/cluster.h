@@ -2,6 +2,7 @@
 #ifndef WEFT_STRATEGY_CLUSTER_H
 #define WEFT_STRATEGY_CLUSTER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* How far apart two ranks are. */
@@ -22,12 +23,21 @@ typedef struct {
     Link links[LEVEL_COUNT];
 } Rates;
 
+/* What takes a rank's memory beside the step that is being planned. */
+typedef struct {
+    bool launched;      /* MPI runs, even if there is one rank. */
+    bool evaluates;     /* There is a forward pass too, with inputs of its own. */
+    bool saves;         /* The parameters go to files. */
+    int64_t data_bytes; /* Of the samples' sources. */
+} Residents;
+
 typedef struct {
     int ranks;
     int ranks_per_node;
     int threads;           /* Of each rank. */
     int ranks_per_package; /* 0 if a node has one. */
     Rates rates;
+    Residents residents;
 } Cluster;
 
 #endif

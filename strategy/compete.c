@@ -13,6 +13,7 @@ enum {
     SAMPLE_SHARERS =
         16, /* Ranks of a large stage that tensor or sequence cuts can be counted on to give one sample. */
     STAGING_NODES = 150000, /* Further stagings are tried until this many nodes have been planned. */
+    MOST_STAGINGS = 8,
     PASSES = 3, /* A micro-batch's work, in forward passes, of which the bubble is one for each stage. */
 };
 
@@ -143,7 +144,7 @@ static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome
     const Graph *graph = contest->strategy->assignment->graph;
     const bool is_open =
         !parallelism->staging.stages && !parallelism->shards.count && !parallelism->layouts.count;
-    int tries = (int)larger(STAGING_NODES / (graph->nodes.count + 1), 1);
+    int tries = (int)clamp(STAGING_NODES / (graph->nodes.count + 1), 1, MOST_STAGINGS);
     for (int stages = 2; is_open && stages <= contest->cluster.ranks; stages++) {
         const bool doubles = (stages & (stages - 1)) == 0 ||
                              stages * contest->cluster.ranks_per_node == contest->cluster.ranks;
@@ -190,7 +191,7 @@ bool compete(Contest *contest, Outcome *outcome, Error *error) {
         staging.microbatches = 1;
         enter_staging(contest, staging, outcome, error);
     }
-    if (!error_is_set(error) && outcome->searched) {
+    if (!error_is_set(error) && outcome->searched && !contest->hurried) {
         try_other_stagings(contest, staging, outcome);
     }
     return !error_is_set(error);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t limit; /* On a rank's bytes, or 0. */
     Arena *arena;  /* The winner's, or NULL before there is one. The caller destroys it. */
     Plan winner;
+    bool hurried; /* It only asks whether something fits, in the job's own stages and micro-batches. */
 } Contest;
 
 /* Completes the strategy as it now stands, from its leaders, and keeps a copy if it is the best so far. False

@@ -1,6 +1,6 @@
 #include "strategy/estimate.h"
 
-#include "core/integer.h"
+#include "core/pages.h"
 #include "parallel/program/tasks.h"
 #include "strategy/cost.h"
 #include "strategy/strategy.h"
@@ -9,9 +9,15 @@
 #include <string.h>
 
 enum {
-    LIBRARY_BYTES = 24 << 20, /* Resident in a rank that has started MPI and run a step. */
-    BYTES_PER_NODE = 3000, /* Of graphs, the program and the executor, for each node of the sharded graph. */
-    SHARED_STAGING = 4 << 20,  /* The rings that a rank reads and those that it writes. */
+    LIBRARY_BYTES = 11 << 20, /* Resident in a process that has run a step, */
+    MPI_BYTES = 9 << 20,      /* and what Open MPI adds. */
+    BYTES_PER_NODE = 3500, /* Of graphs, the program and the executor, for each node of the sharded graph. */
+    EVALUATION_SHARE = 3,  /* A forward pass has about a third of a step's nodes. */
+    MARGIN = 128, /* This fraction of the tensors covers their padding and what else grows with them. */
+    MOST_SAVING =
+        3 << 20, /* Buffers for writing, and pieces of mapped weights on their way into the model's file. */
+    SHARED_STAGING = 4 << 20, /* The rings that a rank reads and those that it writes. */
+    SHARED_PER_PEER = 1 << 20,
     REMOTE_STAGING = 64 << 20, /* If it has a channel each way to every other rank. */
     REMOTE_PER_PEER = 4 << 20,
     NODES_TO_LOOK_AT = 60000, /* Programs are made for as many ranks as fit in this, which takes a moment. */
@@ -20,15 +26,30 @@ enum {
 
 static int64_t staging_bytes(const Cluster *cluster) {
     const int64_t remote = (int64_t)(cluster->ranks - cluster->ranks_per_node) * REMOTE_PER_PEER;
-    return (cluster->ranks_per_node > 1 && cluster->ranks > 1 ? SHARED_STAGING : 0) +
-           clamp(remote, 0, REMOTE_STAGING);
+    const int64_t shared = (smaller(cluster->ranks, cluster->ranks_per_node) - 1) * SHARED_PER_PEER;
+    return clamp(shared, 0, SHARED_STAGING) + clamp(remote, 0, REMOTE_STAGING);
+}
+
+static int64_t page_slack(int64_t bytes) {
+    return pages_resident_bytes(bytes) - bytes;
+}
+
+static int64_t overhead_bytes(const Cluster *cluster, const ProgramMemory *memory, int64_t node_count) {
+    const Residents *residents = &cluster->residents;
+    const int64_t nodes = node_count + (residents->evaluates ? node_count / EVALUATION_SHARE : 0);
+    return LIBRARY_BYTES + (residents->launched || cluster->ranks > 1 ? MPI_BYTES : 0) +
+           nodes * BYTES_PER_NODE + (residents->saves ? smaller(2 * memory->parameters, MOST_SAVING) : 0) +
+           program_memory_total(memory) / MARGIN + page_slack(memory->parameters + memory->optimizer) +
+           page_slack(memory->inputs) + page_slack(memory->activations + memory->scratch);
 }
 
 Estimate estimate_of_memory(const Cluster *cluster, const ProgramMemory *memory, int64_t node_count) {
     Estimate estimate = {.memory = *memory,
                          .staging = staging_bytes(cluster),
-                         .overhead = LIBRARY_BYTES + node_count * BYTES_PER_NODE};
-    estimate.peak_bytes = program_memory_total(memory) + estimate.staging + estimate.overhead;
+                         .overhead = overhead_bytes(cluster, memory, node_count)};
+    estimate.memory.inputs +=
+        (cluster->residents.evaluates ? memory->inputs : 0) + cluster->residents.data_bytes;
+    estimate.peak_bytes = program_memory_total(&estimate.memory) + estimate.staging + estimate.overhead;
     return estimate;
 }
 

@@ -77,12 +77,14 @@ static double time_outside(const Pipeline *pipeline, int segment, const Cluster 
 bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *estimate, Arena *arena,
                        Error *error) {
     Tally *tallies = ARENA_ARRAY(arena, Tally, pipeline->stage_count);
-    time_loop(pipeline, cluster, tallies);
+    Cluster bare = *cluster;
+    bare.residents = (Residents){0}; /* They count once, not for each program. */
+    time_loop(pipeline, &bare, tallies);
     if (!pipeline_schedule(pipeline, arena, error)) {
         return false;
     }
-    const double outside = time_outside(pipeline, pipeline_before(pipeline), cluster, tallies) +
-                           time_outside(pipeline, pipeline_after(pipeline), cluster, tallies);
+    const double outside = time_outside(pipeline, pipeline_before(pipeline), &bare, tallies) +
+                           time_outside(pipeline, pipeline_after(pipeline), &bare, tallies);
     add_kept(pipeline, tallies);
     int64_t looped_nodes = 0;
     StageEstimate *stages = ARENA_ARRAY(arena, StageEstimate, pipeline->stage_count);

@@ -13,17 +13,24 @@
 enum {
     MEBIBYTE = 1 << 20,
     ADVICE_NODES = 400000, /* Other rank counts are tried until this many nodes have been planned, */
-    ADVICE_TRIES = 4,      /* but at least this often. */
+    ADVICE_TRIES = 4,      /* but at least this often, */
+    LEAST_PROGRESS = 8,    /* while twice the ranks save this fraction of the excess. */
 };
 
-static bool fits_on(const Contest *original, int ranks) {
-    Contest contest = {
-        .strategy = original->strategy, .cluster = original->cluster, .limit = original->limit};
+/* The peak of a plan that fits, or else the least that was found. */
+static int64_t peak_on(const Contest *original, int ranks) {
+    Contest contest = {.strategy = original->strategy,
+                       .cluster = original->cluster,
+                       .limit = original->limit,
+                       .hurried = true};
     Error error = {0};
     contest.cluster.ranks = ranks;
-    const bool fits = compete(&contest, &(Outcome){0}, &error) && contest_is_won(&contest);
+    if (original->cluster.ranks_per_node == original->cluster.ranks) { /* Its node may grow with it. */
+        contest.cluster.ranks_per_node = contest.cluster.ranks_per_package = ranks;
+    }
+    const bool planned = compete(&contest, &(Outcome){0}, &error) && contest.arena;
     arena_destroy(contest.arena);
-    return fits;
+    return planned ? contest.winner.estimate.peak_bytes : INT64_MAX;
 }
 
 /* The least rank count that was found to fit, or 0. Annotations are only sure to hold for multiples of their
@@ -38,6 +45,7 @@ static int least_ranks(const Contest *contest, int64_t least_bytes) {
         (int)larger(ADVICE_NODES / (contest->strategy->assignment->graph->nodes.count + 1), ADVICE_TRIES);
     int failing = contest->cluster.ranks;
     int fitting = 0;
+    int64_t previous = INT64_MAX;
     int64_t next = 2 * (int64_t)failing;
     while (fixed < contest->limit && next < MAX_RANKS &&
            (double)next * (double)(contest->limit - fixed) <
@@ -46,7 +54,13 @@ static int least_ranks(const Contest *contest, int64_t least_bytes) {
     }
     for (; tries > 0 && fixed < contest->limit && !parallelism->saved && next > failing && next <= MAX_RANKS;
          tries--) {
-        *(fits_on(contest, (int)next) ? &fitting : &failing) = (int)next;
+        const int64_t peak = peak_on(contest, (int)next);
+        if (!fitting && peak < INT64_MAX && peak > contest->limit &&
+            peak > previous - (previous - contest->limit) / LEAST_PROGRESS) {
+            break;
+        }
+        previous = peak;
+        *(peak <= contest->limit ? &fitting : &failing) = (int)next;
         next = fitting ? (failing + fitting) / 2 / step * step : 2 * (int64_t)failing;
     }
     return fitting;

@@ -8,6 +8,12 @@
 
 enum { STAGE_BYTES = 64 << 10 }; /* Fits any thread's stack, and makes a system call's cost small. */
 
+/* A system call for each costs such rows next to nothing, so there is no reason to keep them resident. */
+static bool has_long_rows(const Tensor *tensor) {
+    return tensor->shape.rank > 1 && tensor_is_dense(tensor) &&
+           tensor_bytes(tensor) > larger(tensor->shape.dims[0], 1) * STAGE_BYTES;
+}
+
 bool array_place(Arena *arena, const MappedFile *file, int64_t offset, Array *array, Error *error) {
     int64_t bytes = tensor_bytes(&array->tensor);
     if (bytes > file->size - offset) {
@@ -17,7 +23,7 @@ bool array_place(Arena *arena, const MappedFile *file, int64_t offset, Array *ar
     }
     array->origin = file->data;
     array->tensor.data = (char *)file->data + offset;
-    if (bytes <= ARRAY_RESIDENT_LIMIT) {
+    if (bytes <= ARRAY_RESIDENT_LIMIT && !has_long_rows(&array->tensor)) {
         return true;
     }
     array->file = file_open(arena, file->path, FILE_READ, error);

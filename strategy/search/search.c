@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     Contest *contest;
     Arena *arena;
+    Arena *leader; /* Of the best problem without a limit. */
     Error *error;
     Appraiser appraiser;
     int arm_count;
@@ -57,18 +58,21 @@ static int compare_floors(const void *a, const void *b) {
                                 : x->mesh.axes[0].stride - y->mesh.axes[0].stride;
 }
 
+/* Only the best problem is kept, since a small job's peak memory is the search's. */
 static Round solve_without_limit(Search *search) {
     Round round = {.bound = INT64_MAX};
-    for (int index = 0; index < search->arm_count; index++) {
-        const Problem problem =
-            problem_create(&search->appraiser, &search->arms[index].mesh, false, search->arena);
-        SolverResult result;
-        if (!solver_solve(search->arena, &problem.solver, &(SolverOptions){.work = SOLVER_WORK}, &result,
-                          search->error)) {
-            return round;
+    for (int index = 0; index < search->arm_count && !error_is_set(search->error); index++) {
+        Arena *arena = arena_create();
+        const Problem problem = problem_create(&search->appraiser, &search->arms[index].mesh, false, arena);
+        SolverResult result = {0};
+        if (solver_solve(arena, &problem.solver, &(SolverOptions){.work = SOLVER_WORK}, &result,
+                         search->error)) {
+            search->arms[index].floor = result.bound;
+            consider(&round, &problem, &result);
         }
-        search->arms[index].floor = result.bound;
-        consider(&round, &problem, &result);
+        const bool leads = round.problem.menus == problem.menus;
+        arena_destroy(leads ? search->leader : arena);
+        search->leader = leads ? arena : search->leader;
     }
     qsort(search->arms, search->arm_count, sizeof *search->arms, compare_floors);
     return round;
@@ -171,6 +175,7 @@ bool search_strategy(Contest *contest, int64_t *least_bytes, Error *error) {
     if (!settled) {
         search_within_limit(&search, unmodelled, least_bytes);
     }
+    arena_destroy(search.leader);
     arena_release(&arena);
     return !error_is_set(error);
 }

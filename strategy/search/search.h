@@ -1,4 +1,4 @@
-/* The search of auto_parallel. docs/strategies.md describes its candidates. */
+/* The search of auto_parallel. docs/search.md describes its candidates. */
 #ifndef WEFT_STRATEGY_SEARCH_SEARCH_H
 #define WEFT_STRATEGY_SEARCH_SEARCH_H
 
