@@ -70,13 +70,13 @@ static Bands find_bands(Arena *arena, const StoredAxis *axis, int64_t blocks, co
     return bands;
 }
 
-static void copy_shared(const Tensor *to, const Tensor *from, const Band *const *bands, int axis) {
+static void copy_shared(const Tensor *to, const Tensor *from, const Band *bands, int axis) {
     if (axis == to->shape.rank) {
         tensor_copy(to, from);
         return;
     }
-    for (int index = 0; index < bands[axis]->runs.count; index++) {
-        const Shared *run = &bands[axis]->runs.items[index];
+    for (int index = 0; index < bands[axis].runs.count; index++) {
+        const Shared *run = &bands[axis].runs.items[index];
         Tensor in_block = tensor_slice(to, axis, run->in_block, run->length);
         Tensor in_tile = tensor_slice(from, axis, run->in_tile, run->length);
         copy_shared(&in_block, &in_tile, bands, axis + 1);
@@ -93,13 +93,14 @@ typedef struct {
 
 /* `position` picks a band of each axis. */
 static bool read_tile(const Reader *reader, const int64_t *position, const Tensor *target, Error *error) {
-    const Band *bands[MAX_RANK] = {0};
+    Band bands[MAX_RANK] = {0};
     int64_t block_index[MAX_RANK] = {0};
     int64_t tile_index[MAX_RANK] = {0};
     for (int axis = 0; axis < target->shape.rank; axis++) {
-        bands[axis] = &reader->bands[axis].items[position[axis]];
-        block_index[axis] = bands[axis]->block;
-        tile_index[axis] = bands[axis]->tile;
+        // NOLINTNEXTLINE(clang-analyzer-core.*): a block with elements has a band on every axis.
+        bands[axis] = reader->bands[axis].items[position[axis]];
+        block_index[axis] = bands[axis].block;
+        tile_index[axis] = bands[axis].tile;
     }
     StoredBlock block = stored_block(reader->tensor, block_index);
     StoredTile tile = stored_tile(reader->tensor, &block, tile_index);

@@ -124,7 +124,7 @@ bool checkpoints_add(CheckpointSeries *series, int64_t step, Error *error) {
     if (checkpoint_save(&series->state, checkpoint_path(&scratch, series->folder, step), error) &&
         is_keeper(series)) {
         Steps steps = list_steps(&scratch, series->folder, false, error);
-        for (int64_t index = series->keep; index < steps.count; index++) {
+        for (int index = steps.count - 1; index >= 0 && index >= series->keep; index--) {
             unlink(checkpoint_path(&scratch, series->folder, steps.items[index]));
         }
     }

@@ -65,6 +65,7 @@ typedef struct {
     int reported; /* The sender is telling the user, so that a rank that comes late need not. */
 } Alarm;
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the requests are freed, since they may never complete.
 static void raise_alarm(Transport *transport, Alarm alarm) {
     const Alarm *kept = arena_copy(&transport->arena, &alarm, sizeof alarm);
     for (int rank = 0; rank < transport->size; rank++) {
@@ -72,9 +73,10 @@ static void raise_alarm(Transport *transport, Alarm alarm) {
             MPI_Request request = MPI_REQUEST_NULL;
             MPI_Isend(kept, sizeof *kept, MPI_BYTE, rank, TAG_ALARM, transport->all, &request);
             MPI_Request_free(&request);
-        } // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): freed, since it may never complete.
+        }
     }
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 /* Merges the next alarm into `known`, and returns its sender, or NOBODY. */
 static int hear_alarm(Transport *transport, Alarm *known) {
