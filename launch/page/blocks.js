@@ -1,6 +1,6 @@
 /* A tensor's blocks, coloured by rank, from a layout's text as parallel/layout_text.h defines it. */
 
-const MOST_BLOCKS_DRAWN = 32; /* Along one side. A finer cut is sampled. */
+const LEAST_BLOCK_PIXELS = 3; /* A finer cut is sampled. */
 const MOST_STRIPES = 4;
 
 function parseDigits(text) {
@@ -36,11 +36,11 @@ function divideSpan(span, part, room) {
     })).filter(each => each.length > 0);
 }
 
-function spansOf(axes) {
+function spansOf(axes, pixels) {
     let spans = [{start: 0, length: 1, member: 0}];
     for (const parts of axes) {
         for (const part of parts.slice(0, parts.findLastIndex(each => each.digits.length) + 1)) {
-            const room = Math.max(Math.floor(MOST_BLOCKS_DRAWN / spans.length), 1);
+            const room = Math.max(Math.floor(pixels / LEAST_BLOCK_PIXELS / spans.length), 1);
             spans = spans.flatMap(span => divideSpan(span, part, room));
         }
     }
@@ -67,8 +67,8 @@ function rankColour(rank) {
 function paintBlock(pen, box, holders, count) {
     paintStripes(pen, box, holders.map(rankColour));
     const texts = [holders.join(" ") + (count > holders.length ? " …" : ""), holders[0] + (count > 1 ? "…" : "")];
-    const text = texts.find(each => pen.measureText(each).width + 4 < box.width);
-    if (text && box.height > 14) {
+    const text = box.height > 14 && texts.find(each => pen.measureText(each).width + 4 < box.width);
+    if (text) {
         label(pen, text, box.x + box.width / 2, box.y + box.height / 2, "center", "#1d2733");
     }
 }
@@ -79,9 +79,9 @@ function drawBlocks(text, ranks, width, height) {
     const lastCut = layout.axes.findLastIndex(parts => parts.some(part => part.digits.length));
     const across = lastCut === 0 && layout.axes.length > 1 ? 1 : Math.max(lastCut, 0);
     const holders = holdersOf(layout);
-    const columns = spansOf(layout.axes.slice(across));
+    const columns = spansOf(layout.axes.slice(across), width);
     const pen = createPen(width, height);
-    for (const row of spansOf(layout.axes.slice(0, across))) {
+    for (const row of spansOf(layout.axes.slice(0, across), height)) {
         for (const column of columns) {
             const box = {x: column.start * width, y: row.start * height,
                          width: column.length * width, height: row.length * height};

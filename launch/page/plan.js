@@ -3,18 +3,28 @@
 const CARDS_A_PAGE = 6;
 const MOVES_A_PAGE = 40;
 
-/* Look-ups into the report. A move belongs to the node that it is for, or else to the one with its tensor. A node
- * without a result was merged into a later one, and leads on to the next. */
+/* A node without a result was merged into the next one that lost an input. */
+function mergedEdges(nodes) {
+    const edges = [];
+    for (let place = nodes.length - 1, taker = null; place >= 0; place--) {
+        if (!nodes[place].outputs.length && taker !== null) {
+            edges.push([place, taker]);
+        }
+        taker = nodes[place].inputs.includes("") ? place : taker;
+    }
+    return edges;
+}
+
+/* Look-ups into the report. A move belongs to the node that it is for, or else to the one with its tensor. */
 function indexPlan(plan) {
     const tensors = new Map(plan.tensors.map(tensor => [tensor.name, tensor]));
     const makers = new Map(plan.nodes.flatMap((node, place) => node.outputs.map(name => [name, place])));
     const takers = new Map(plan.nodes.flatMap((node, place) => node.inputs.map(name => [name, place])).reverse());
     const nodeWith = name => plan.nodes[makers.get(name) ?? takers.get(name)]?.name;
     const moves = groupBy(plan.moves, move => move.node ?? nodeWith(move.tensor.replace(/^grad\./, "")));
-    const merged = plan.nodes.flatMap((node, place) => node.outputs.length ? [] : [[place, place + 1]]);
     return {
         plan,
-        edges: merged.concat(plan.nodes.flatMap((node, place) =>
+        edges: mergedEdges(plan.nodes).concat(plan.nodes.flatMap((node, place) =>
             node.inputs.filter(name => makers.has(name)).map(name => [makers.get(name), place]))),
         tensorsNamed: names => [...new Set(names)].map(name => tensors.get(name)).filter(tensor => tensor),
         movesOf: node => moves.get(node.name) ?? [],
