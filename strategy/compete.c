@@ -191,7 +191,9 @@ bool compete(Contest *contest, Outcome *outcome, Error *error) {
         staging.microbatches = 1;
         enter_staging(contest, staging, outcome, error);
     }
-    if (!error_is_set(error) && outcome->searched && !contest->hurried) {
+    const Estimate *best = &contest->winner.estimate;
+    const bool hopeless = contest->limit && best->overhead + best->staging > contest->limit;
+    if (!error_is_set(error) && outcome->searched && !contest->hurried && !hopeless) {
         try_other_stagings(contest, staging, outcome);
     }
     return !error_is_set(error);

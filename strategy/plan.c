@@ -12,6 +12,7 @@
 
 enum {
     MEBIBYTE = 1 << 20,
+    LARGEST_NODE = 128,    /* In ranks, as `weft plan` assumes. */
     ADVICE_NODES = 400000, /* Other rank counts are tried until this many nodes have been planned, */
     ADVICE_TRIES = 4,      /* but at least this often, */
     LEAST_PROGRESS = 8,    /* while twice the ranks save this fraction of the excess. */
@@ -25,7 +26,8 @@ static int64_t peak_on(const Contest *original, int ranks) {
                        .hurried = true};
     Error error = {0};
     contest.cluster.ranks = ranks;
-    if (original->cluster.ranks_per_node == original->cluster.ranks) { /* Its node may grow with it. */
+    if (original->cluster.ranks_per_node == original->cluster.ranks && ranks <= LARGEST_NODE &&
+        original->strategy->parallelism->memory_is_given) { /* The one node takes the further ranks too. */
         contest.cluster.ranks_per_node = contest.cluster.ranks_per_package = ranks;
     }
     const bool planned = compete(&contest, &(Outcome){0}, &error) && contest.arena;
