@@ -18,24 +18,62 @@ static void make_normal(float *numbers) {
     }
 }
 
-static inline float unit_interval(uint32_t word) {
-    return (float)(int32_t)(word >> 8) * 0x1p-24F;
+/* Philox's words, each in the low half of a lane, where one instruction gives its whole product. The high
+ * halves are ignored. Compilers take over twice as long over Random123's own rounds, which the tests hold
+ * these to. */
+typedef uint64_t Words __attribute__((vector_size(sizeof(Vector))));
+typedef uint32_t PackedWords __attribute__((vector_size(sizeof(Vector))));
+
+ALWAYS_INLINE Words whole_product(Words x, uint32_t factor) {
+#if LANES == 16
+    return (Words)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi64(factor));
+#elif LANES == 8
+    return (Words)_mm256_mul_epu32((__m256i)x, _mm256_set1_epi64x(factor));
+#elif defined(__SSE2__)
+    return (Words)_mm_mul_epu32((__m128i)x, _mm_set1_epi64x(factor));
+#else
+    return (Words)vmull_n_u32(vmovn_u64((uint64x2_t)x), factor);
+#endif
+}
+
+ALWAYS_INLINE void take_round(Words *words, uint32_t first_key, uint32_t second_key) {
+    const Words first = whole_product(words[0], PHILOX_M4x32_0);
+    const Words second = whole_product(words[2], PHILOX_M4x32_1);
+    words[0] = (second >> 32) ^ words[1] ^ first_key;
+    words[2] = (first >> 32) ^ words[3] ^ second_key;
+    words[1] = second;
+    words[3] = first;
+}
+
+/* Of a vector's worth of counters, from `counter` on along its first word. */
+ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, philox4x32_key_t key, float *numbers) {
+    static const uint64_t EVEN_NUMBERS[] = {0, 2, 4, 6, 8, 10, 12, 14};
+    const Words zero = {0};
+    Words steps;
+    memcpy(&steps, EVEN_NUMBERS, sizeof steps);
+    Words even[WORDS] = {steps + counter.v[0], zero + counter.v[1], zero + counter.v[2], zero + counter.v[3]};
+    Words odd[WORDS] = {even[0] + 1, even[1], even[2], even[3]};
+    for (int round = 0; round < philox4x32_rounds; round++) {
+        take_round(even, key.v[0], key.v[1]);
+        take_round(odd, key.v[0], key.v[1]);
+        key.v[0] += PHILOX_W32_0;
+        key.v[1] += PHILOX_W32_1;
+    }
+#pragma GCC unroll 4
+    for (int word = 0; word < WORDS; word++) {
+        const PackedWords both = (PackedWords)((even[word] & UINT32_MAX) | odd[word] << 32);
+        vector_store(numbers + word * COUNTERS,
+                     __builtin_convertvector((VectorMask)(both >> 8), Vector) * 0x1p-24F);
+    }
 }
 
 static void draw(const RandomSpec *spec, int64_t group, float *restrict numbers) {
     const uint64_t name = spec->stream + (uint64_t)spec->seed * UINT64_C(0x9e3779b97f4a7c15);
     const philox4x32_key_t key = {{(uint32_t)name, (uint32_t)(name >> 32)}};
-    const uint32_t group_low = (uint32_t)group;
-    const uint32_t group_high = (uint32_t)(group >> 32);
-    const uint32_t step = (uint32_t)spec->step;
-#pragma omp simd
-    for (uint32_t lane = 0; lane < COUNTERS; lane++) {
-        const philox4x32_ctr_t counter = {{lane, group_low, group_high, step}};
-        const philox4x32_ctr_t words = philox4x32(counter, key);
-        numbers[lane] = unit_interval(words.v[0]);
-        numbers[lane + COUNTERS] = unit_interval(words.v[1]);
-        numbers[lane + 2 * COUNTERS] = unit_interval(words.v[2]);
-        numbers[lane + 3 * COUNTERS] = unit_interval(words.v[3]);
+    for (uint32_t first = 0; first < COUNTERS; first += LANES) {
+        const philox4x32_ctr_t counter = {
+            {first, (uint32_t)group, (uint32_t)(group >> 32), (uint32_t)spec->step}};
+        draw_uniform(counter, key, numbers + first);
     }
     if (spec->distribution == RANDOM_NORMAL) {
         make_normal(numbers);
