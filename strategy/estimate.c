@@ -14,8 +14,8 @@ enum {
     BYTES_PER_NODE = 3500, /* Of graphs, the program and the executor, for each node of the sharded graph. */
     EVALUATION_SHARE = 3,  /* A forward pass has about a third of a step's nodes. */
     MARGIN = 128, /* This fraction of the tensors covers their padding and what else grows with them. */
-    MOST_SAVING =
-        3 << 20, /* Buffers for writing, and pieces of mapped weights on their way into the model's file. */
+    WRITE_BUFFERS = 3 << 20,  /* For saving, */
+    MAPPED_PIECES = 4 << 20,  /* and the mapped weights that are on their way into a file. */
     SHARED_STAGING = 4 << 20, /* The rings that a rank reads and those that it writes. */
     SHARED_PER_PEER = 1 << 20,
     REMOTE_STAGING = 64 << 20, /* If it has a channel each way to every other rank. */
@@ -30,6 +30,10 @@ static int64_t staging_bytes(const Cluster *cluster) {
     return clamp(shared, 0, SHARED_STAGING) + clamp(remote, 0, REMOTE_STAGING);
 }
 
+static int64_t saving_bytes(int64_t parameters) {
+    return smaller(2 * parameters, WRITE_BUFFERS) + smaller(parameters / 4, MAPPED_PIECES);
+}
+
 static int64_t page_slack(int64_t bytes) {
     return pages_resident_bytes(bytes) - bytes;
 }
@@ -38,7 +42,7 @@ static int64_t overhead_bytes(const Cluster *cluster, const ProgramMemory *memor
     const Residents *residents = &cluster->residents;
     const int64_t nodes = node_count + (residents->evaluates ? node_count / EVALUATION_SHARE : 0);
     return LIBRARY_BYTES + (residents->launched || cluster->ranks > 1 ? MPI_BYTES : 0) +
-           nodes * BYTES_PER_NODE + (residents->saves ? smaller(2 * memory->parameters, MOST_SAVING) : 0) +
+           nodes * BYTES_PER_NODE + (residents->saves ? saving_bytes(memory->parameters) : 0) +
            program_memory_total(memory) / MARGIN + page_slack(memory->parameters + memory->optimizer) +
            page_slack(memory->inputs) + page_slack(memory->activations + memory->scratch);
 }
