@@ -1,10 +1,9 @@
 /* The jobs in configs/ give one rank's results on several. */
 #include "api/job.h"
 #include "formats/safetensors.h"
-#include "tests/support/command.h"
+#include "tests/command/shell.h"
 #include "tests/support/values.h"
 
-#include <glob.h>
 #include <math.h>
 
 #define CONFIGS SOURCE_FOLDER "/configs"
@@ -73,14 +72,8 @@ static void check_against_one_rank(const char *path) {
     }
 }
 
-static void release_matches(void *matches) {
-    globfree(matches);
-}
-
 TEST(examples, reshapes_match_one_rank) {
-    glob_t *matches = ARENA_NEW(test_arena, glob_t);
-    REQUIRE(!glob(CONFIGS "/reshape/*.yaml", 0, NULL, matches));
-    arena_defer(test_arena, release_matches, matches);
+    const glob_t *matches = matching_paths(CONFIGS "/reshape/*.yaml");
     CHECK(matches->gl_pathc >= 9);
     for (size_t i = 0; i < matches->gl_pathc; i++) {
         check_against_one_rank(matches->gl_pathv[i]);

@@ -4,8 +4,9 @@
 #include "tests/command/live_run.h"
 #include "tests/command/shell.h"
 
-#include <glob.h>
 #include <string.h>
+
+static const char PAGES[] = SOURCE_FOLDER "/{README,docs/*}.md"; /* The README comes first. */
 
 typedef struct {
     const char *path;
@@ -58,20 +59,8 @@ static int check_blocks(const Page *page) {
     return ran;
 }
 
-static void release_matches(void *matches) {
-    globfree(matches);
-}
-
-/* The README comes first. */
-static const glob_t *find_pages(void) {
-    glob_t *pages = ARENA_NEW(test_arena, glob_t);
-    REQUIRE(!glob(SOURCE_FOLDER "/{README,docs/*}.md", GLOB_BRACE, NULL, pages));
-    arena_defer(test_arena, release_matches, pages);
-    return pages;
-}
-
 TEST(manual, examples_work) {
-    const glob_t *pages = find_pages();
+    const glob_t *pages = matching_paths(PAGES);
     int ran = 0;
     for (size_t index = 0; index < pages->gl_pathc; index++) {
         const Page page = {.path = pages->gl_pathv[index], .folder = test_path(TEXT("page%zu", index))};
@@ -82,7 +71,7 @@ TEST(manual, examples_work) {
 }
 
 TEST(manual, links_lead_to_files_and_the_readme_lists_every_page) {
-    const glob_t *pages = find_pages();
+    const glob_t *pages = matching_paths(PAGES);
     const char *readme = file_text(pages->gl_pathv[0]);
     for (size_t index = 0; index < pages->gl_pathc; index++) {
         const char *page = pages->gl_pathv[index];

@@ -1,7 +1,7 @@
 /* weft plan --html, and the parts of the report that only it draws. */
 #include "tests/command/shell.h"
+#include "tests/command/transformer.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #define CHROMIUM "/usr/bin/chromium"
@@ -23,17 +23,8 @@ static const char *write_job(void) {
         "parallel: {mode: data_parallel, ranks: 4, stages: [['block.*'], ['<*']], microbatches: 4}\n");
 }
 
-static void release_json(void *json) {
-    json_decref(json);
-}
-
-static json_t *plan_page(const char *assignment) {
-    const Outcome outcome = WEFT("plan", write_job(), "--html", test_path("plan.html"), "--json", "--rank=0",
-                                 "--set", assignment);
-    json_t *report = CHECK_SUCCEEDED(outcome) ? json_loads(outcome.out, 0, NULL) : NULL;
-    REQUIRE(report);
-    arena_defer(test_arena, release_json, report);
-    return report;
+static const json_t *plan_page(const char *assignment) {
+    return PLAN(write_job(), "--html", test_path("plan.html"), "--rank=0", "--set", assignment);
 }
 
 static json_int_t largest_of(const json_t *rows, const char *key) {

@@ -21,3 +21,14 @@ bool is_missing(const char *path) {
     }
     return !file_exists(path);
 }
+
+static void release_matches(void *matches) {
+    globfree(matches);
+}
+
+const glob_t *matching_paths(const char *pattern) {
+    glob_t *matches = ARENA_NEW(test_arena, glob_t);
+    REQUIRE(!glob(pattern, GLOB_BRACE, NULL, matches));
+    arena_defer(test_arena, release_matches, matches);
+    return matches;
+}

@@ -4,6 +4,8 @@
 
 #include "tests/support/command.h"
 
+#include <glob.h>
+
 /* Two dense layers, from x of [batch, 3] to logits of [batch, 2]. */
 #define SMALL_MODEL SOURCE_FOLDER "/tests/command/small_model.onnx"
 
@@ -13,6 +15,9 @@ Outcome shell_in(const char *folder, const char *script);
 
 /* In the test's folder. */
 Outcome shell(const char *script);
+
+/* What a pattern with wildcards and braces expands to, for as long as the test lasts. It must match. */
+const glob_t *matching_paths(const char *pattern);
 
 /* If so, it says that the test is skipped. */
 bool is_missing(const char *path);
