@@ -18,7 +18,7 @@ static void check_keys(const Page *page, const char *text) {
     if (root && strncmp(text, "model:", strlen("model:")) != 0 && !strstr(text, "\nmodel:")) {
         document_set(test_arena, root, "model=model.onnx", test_error);
     }
-    CHECK_THAT(root && job_from_document(test_arena, root, NULL, test_error), "%s", text);
+    CHECK_THAT(root && job_from_document(test_arena, root, test_path("job.yaml"), test_error), "%s", text);
     error_clear(test_error);
 }
 
@@ -62,6 +62,7 @@ static int check_blocks(const Page *page) {
 TEST(manual, examples_work) {
     const glob_t *pages = matching_paths(PAGES);
     int ran = 0;
+    test_write_text("cluster.json", "{\"weft_cluster\": 1}"); /* Checking a job's keys opens this one file. */
     for (size_t index = 0; index < pages->gl_pathc; index++) {
         const Page page = {.path = pages->gl_pathv[index], .folder = test_path(TEXT("page%zu", index))};
         REQUIRE(folder_create(page.folder, test_error));
