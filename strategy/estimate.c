@@ -13,7 +13,7 @@ enum {
     MPI_BYTES = 9 << 20,      /* and what Open MPI adds. */
     BYTES_PER_NODE = 3500, /* Of graphs, the program and the executor, for each node of the sharded graph. */
     EVALUATION_SHARE = 3,  /* A forward pass has about a third of a step's nodes. */
-    MARGIN = 128, /* This fraction of the tensors covers their padding and what else grows with them. */
+    MARGIN = 64, /* This fraction of the tensors covers their padding and what else grows with them. */
     WRITE_BUFFERS = 3 << 20,  /* For saving, */
     MAPPED_PIECES = 4 << 20,  /* and the mapped weights that are on their way into a file. */
     SHARED_STAGING = 4 << 20, /* The rings that a rank reads and those that it writes. */
