@@ -5,7 +5,9 @@ include(CMakePackageConfigHelpers)
 # The library keeps the folder of the OpenBLAS that it was built with, whichever one the system prefers later.
 file(RELATIVE_PATH command_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(weft PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-set_target_properties(weft_command PROPERTIES INSTALL_RPATH "$ORIGIN/${command_to_library}")
+set_target_properties(weft_command PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${command_to_library}")
+# Otherwise CMake pads the built files' search paths with empty entries, which stand for the working folder.
+set_target_properties(weft weft_command PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS weft weft_command EXPORT weft INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY api/include/weft TYPE INCLUDE)

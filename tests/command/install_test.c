@@ -35,6 +35,12 @@ TEST(install, gives_a_command_and_a_library_that_train) {
         shell("cmp by_{command,pkg_config}/model.safetensors; cmp by_{command,cmake}/model.safetensors"));
 }
 
+TEST(install, keeps_to_the_openmp_build_of_openblas_where_there_is_one) {
+    install();
+    CHECK_SUCCEEDED(shell("folder=/usr/lib/$(cc -print-multiarch)/openblas-openmp\n"
+                          "test ! -d \"$folder/pkgconfig\" || ldd prefix/bin/weft | grep -F \"$folder/\""));
+}
+
 TEST(install, exports_what_the_headers_declare_and_nothing_else) {
     CHECK_SUCCEEDED(
         shell("cc -E -I\"$SOURCE/api/include\" \"$SOURCE/api/include/weft/weft.h\" | tr -d '\\n' |\n"
