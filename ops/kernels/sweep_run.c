@@ -295,7 +295,9 @@ static void bind_port(Share *share, const SweepCall *call, int index, int thread
     memcpy(share->strides[index], port->strides, sizeof port->strides);
     share->loaded[index] = NULL;
     share->in_place[index] = false;
-    share->distant |= (uint32_t)is_fetched(share->sweep, call, index) << index;
+    if (is_fetched(share->sweep, call, index)) {
+        share->distant |= UINT32_C(1) << index;
+    }
     if (port->total_count) {
         Tensor totals = totals_of(share->sweep, call, port, thread);
         reduction_fill_identity(port->output.reduction, &totals);
