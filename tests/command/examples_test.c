@@ -8,19 +8,31 @@
 
 #define CONFIGS SOURCE_FOLDER "/configs"
 
+/* A sanitized step takes seconds, so that build runs too few of them, and too small, to see the loss fall. */
+#ifdef __SANITIZE_ADDRESS__
+enum { STEPS = 2 };
+#define SMALL_BATCH "--set=train.batch=12",
+#define CHECK_FALLS(losses) CHECK(isfinite(tensor_real(losses, STEPS - 1)))
+#else
+enum { STEPS = 20 };
+#define SMALL_BATCH
+#define CHECK_FALLS(losses) CHECK(tensor_real(losses, STEPS - 1) < 0.9 * tensor_real(losses, 0))
+#endif
+
 static Tensor first_losses(const char *job, int ranks, const char *strategy) {
     static int runs;
     const char *folder = test_path(TEXT("run%d", runs++));
-    CHECK_SUCCEEDED(WEFT("train", job, TEXT("--ranks=%d", ranks), "--set", strategy, "--set=train.steps=20",
-                         "--set=data.eval=null", TEXT("--set=train.output=%s", folder)));
+    CHECK_SUCCEEDED(WEFT("train", job, TEXT("--ranks=%d", ranks), "--set", strategy,
+                         TEXT("--set=train.steps=%d", STEPS), SMALL_BATCH "--set=data.eval=null",
+                         TEXT("--set=train.output=%s", folder)));
     Tensor losses = run_metric(folder, "loss");
-    REQUIRE(losses.shape.dims[0] == 20);
+    REQUIRE(losses.shape.dims[0] == STEPS);
     return losses;
 }
 
 static void check_losses(const Tensor *alone, const char *job, int ranks, const char *strategy) {
     Tensor losses = first_losses(job, ranks, strategy);
-    for (int step = 0; step < 20; step++) {
+    for (int step = 0; step < STEPS; step++) {
         CHECK_THAT(fabs(tensor_real(&losses, step) - tensor_real(alone, step)) < 1e-3,
                    "%s on %d ranks, step %d", strategy, ranks, step + 1);
     }
@@ -28,7 +40,7 @@ static void check_losses(const Tensor *alone, const char *job, int ranks, const 
 
 TEST(examples, fashion_mnist_on_one_to_four_ranks) {
     Tensor alone = first_losses(CONFIGS "/fashion-mnist.yaml", 1, "parallel={}");
-    CHECK(tensor_real(&alone, 19) < 0.9 * tensor_real(&alone, 0));
+    CHECK_FALLS(&alone);
     for (int ranks = 2; ranks <= 4; ranks++) {
         check_losses(&alone, CONFIGS "/fashion-mnist.yaml", ranks, "parallel.mode=data_parallel");
         check_losses(&alone, CONFIGS "/fashion-mnist-tensor-parallel.yaml", ranks,
@@ -38,7 +50,7 @@ TEST(examples, fashion_mnist_on_one_to_four_ranks) {
 
 TEST(examples, byte_gpt_on_one_and_three_ranks) {
     Tensor alone = first_losses(CONFIGS "/byte-gpt.yaml", 1, "parallel={}");
-    CHECK(tensor_real(&alone, 19) < 0.9 * tensor_real(&alone, 0));
+    CHECK_FALLS(&alone);
     check_losses(&alone, CONFIGS "/byte-gpt.yaml", 3, "parallel={}");
 }
 

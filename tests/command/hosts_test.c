@@ -17,7 +17,7 @@ static bool has_hosts(void) {
 /* The script runs on the first host, and gets the command as $1, the job as $2 and the test's folder as $3.
  */
 static Outcome run_on_hosts(const char *script) {
-    return finish_program(live_start(HOSTS, NAMES("timeout", "60", "sh", "-c", script, HOSTS,
+    return finish_program(live_start(HOSTS, NAMES("timeout", "240", "sh", "-c", script, HOSTS,
                                                   BUILD_FOLDER "/weft", live_job(), test_path(""))));
 }
 

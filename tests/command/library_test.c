@@ -6,7 +6,7 @@
 #include <weft/weft.h>
 
 typedef struct {
-    int kinds[WEFT_EVENT_END + 1];
+    int kinds[WEFT_EVENT_WARNING + 1];
     double losses[STEPS];
 } Seen;
 
