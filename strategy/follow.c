@@ -88,7 +88,7 @@ void follow_leaders(const Strategy *strategy, const NodeList *nodes) {
     const Node *leader = NULL;
     for (int place = 0; place < nodes->count; place++) {
         const Node *node = nodes->items[place];
-        if (node->leader != leader) {
+        if (!place || node->leader != leader) {
             leader = node->leader;
             hint_count = leader_hints(strategy, leader, hints);
         }

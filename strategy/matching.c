@@ -90,7 +90,7 @@ void shards_match(Group *groups, int count, const Parallelism *parallelism, Aren
             }
         }
     }
-    for (int index = 0; index < count; index++) {
+    for (int index = 0; index < count && groups[index].user; index++) {
         if (scores[index] && scores[index] < *(const int *)table_find_name(
                                                  &best_by_module, groups[index].user->origin->module)) {
             groups[index].shard = NULL;

@@ -17,7 +17,8 @@ static int64_t longest_block(const StoredAxis *axis) {
 static Shape largest_tile(const StoredTensor *tensor) {
     Shape shape = tensor->shape;
     for (int axis = 0; axis < shape.rank; axis++) {
-        shape.dims[axis] = ceil_divide(longest_block(&tensor->axes[axis]), tensor->axes[axis].tiles);
+        shape.dims[axis] =
+            ceil_divide(longest_block(&tensor->axes[axis]), larger(tensor->axes[axis].tiles, 1));
     }
     return shape;
 }

@@ -101,7 +101,7 @@ static const Cut *cut_inside(LayoutPool *pool, const Node *anchor, int factor, c
     for (int index = 0; node_is_heavy(anchor) && index < anchor->rule->operand_count; index++) {
         const int64_t inner =
             merged_extent(anchor->operands[index], mapping_axis(&anchor->rule->operands[index], factor));
-        if (inner >= digits_size(digits) && !anchor->rule->window_count) {
+        if (inner && inner >= digits_size(digits) && !anchor->rule->window_count) {
             const Part parts[] = {{.extent = anchor->rule->factors[factor].extent / inner},
                                   {.extent = inner, .digits = *digits}};
             return cut_of_parts(pool, parts, COUNT_OF(parts));

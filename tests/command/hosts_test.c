@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define HOSTS SOURCE_FOLDER "/tests/cluster/hosts.sh"
+#define HOSTS (SOURCE_FOLDER "/tests/cluster/hosts.sh")
 
 static bool has_hosts(void) {
     enum { SKIPPED = 77 };
@@ -18,7 +18,7 @@ static bool has_hosts(void) {
  */
 static Outcome run_on_hosts(const char *script) {
     return finish_program(live_start(HOSTS, NAMES("timeout", "240", "sh", "-c", script, HOSTS,
-                                                  BUILD_FOLDER "/weft", live_job(), test_path(""))));
+                                                  (BUILD_FOLDER "/weft"), live_job(), test_path(""))));
 }
 
 TEST(hosts, moves_and_strategies_cross_the_network) {

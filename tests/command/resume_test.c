@@ -95,7 +95,7 @@ TEST(resume, refuses_to_start_over_when_all_are_damaged) {
 TEST(resume, a_failed_write_leaves_the_last_checkpoint) {
     CHECK_SUCCEEDED(TRAIN("--set=train.steps=2"));
     Outcome outcome = run_program(
-        "/usr/bin/prlimit", NAMES("--fsize=2200", BUILD_FOLDER "/weft", "train", live_job(), EVERY_OTHER));
+        "/usr/bin/prlimit", NAMES("--fsize=2200", (BUILD_FOLDER "/weft"), "train", live_job(), EVERY_OTHER));
     CHECK_STOPPED(outcome, 1, "step-00000004.ckpt.partial: cannot be written: File too large");
     CHECK(live_newest_checkpoint() == 2 && !file_exists(TEXT("%s.partial", live_checkpoint(4))));
     live_check_resumes("--ranks=1");

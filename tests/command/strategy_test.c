@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#define MEGATRON                                                                                         \
-    "--set=parallel.layouts={'*.[qkv].weight': [null, tp], '*.up.weight': [null, tp], '*.proj.weight': " \
-    "[tp, null], "                                                                                       \
-    "'*.down.weight': [tp, null], tokens: [tp, null]}"
+#define MEGATRON                                                                                          \
+    ("--set=parallel.layouts={'*.[qkv].weight': [null, tp], '*.up.weight': [null, tp], '*.proj.weight': " \
+     "[tp, null], "                                                                                       \
+     "'*.down.weight': [tp, null], tokens: [tp, null]}")
 
 static const char SEMI[] = "--set=parallel.mode=semi_auto_parallel";
 
