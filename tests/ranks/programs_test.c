@@ -179,9 +179,11 @@ TEST(programs, tables_train_on_touched_rows_only) {
     for (Kind kind = 0; kind < KIND_COUNT; kind++) {
         check_sparse_training(kind, "{}");
         check_sparse_training(kind, "{mode: data_parallel}");
-        check_sparse_training(kind,
-                              arena_format(test_arena, "{mesh: {rows: %d}, layouts: {table: [rows, null]}}",
-                                           transport_size(test_transport())));
+        /* No search: across hosts, it rightly finds a table this small cheaper to move than to wait on. */
+        check_sparse_training(
+            kind, arena_format(test_arena,
+                               "{mode: semi_auto_parallel, mesh: {rows: %d}, layouts: {table: [rows, null]}}",
+                               transport_size(test_transport())));
     }
 }
 
