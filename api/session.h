@@ -3,7 +3,7 @@
 #define WEFT_API_SESSION_H
 
 #include "api/handles.h"
-#include "api/job.h"
+#include "api/job/job.h"
 #include "formats/safetensors.h"
 #include "runtime/placement.h"
 #include "runtime/training/runner.h"

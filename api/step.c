@@ -2,8 +2,8 @@
 #include "api/step.h"
 
 #include "api/consistency.h"
-#include "runtime/pages.h"
-#include "runtime/pipelined.h"
+#include "runtime/executor/pages.h"
+#include "runtime/executor/pipelined.h"
 
 #include <string.h>
 

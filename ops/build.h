@@ -4,7 +4,7 @@
 #define WEFT_OPS_BUILD_H
 
 #include "core/graph.h"
-#include "ops/primitives/elementwise.h"
+#include "ops/primitives/elementwise/elementwise.h"
 
 /* Sources */
 

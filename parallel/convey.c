@@ -1,7 +1,7 @@
 #include "parallel/convey.h"
 
 #include "ops/primitives/view.h"
-#include "parallel/move.h"
+#include "parallel/moves/move.h"
 #include "parallel/pipeline/microbatch.h"
 
 static bool narrow_view(const Call *call, Tensor *view) {

@@ -3,7 +3,7 @@
 #define WEFT_PARALLEL_NODE_CUTS_H
 
 #include "core/graph.h"
-#include "parallel/layout.h"
+#include "parallel/layouts/layout.h"
 
 typedef struct {
     RankRange ranks;

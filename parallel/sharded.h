@@ -11,7 +11,7 @@
 #define WEFT_PARALLEL_SHARDED_H
 
 #include "ops/op.h"
-#include "parallel/layout.h"
+#include "parallel/layouts/layout.h"
 
 typedef struct {
     Graph *graph;

@@ -1,11 +1,11 @@
 #include "parallel/verify.h"
 
 #include "core/integer.h"
-#include "parallel/move.h"
+#include "parallel/moves/move.h"
+#include "parallel/moves/route.h"
 #include "parallel/node_cuts.h"
 #include "parallel/pipeline/microbatch.h"
 #include "parallel/program/tasks.h"
-#include "parallel/route.h"
 
 /* Routes are worked out for at most this many receivers of a move, and as many senders to each. That the
  * blocks tile the tensor, from which the rest follows, is checked for all. */

@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_EXCHANGE_H
 #define WEFT_RUNTIME_EXCHANGE_H
 
-#include "parallel/layout.h"
+#include "parallel/layouts/layout.h"
 #include "runtime/transport.h"
 
 typedef struct Exchange Exchange;

@@ -3,7 +3,7 @@
 #define WEFT_RUNTIME_RESULTS_H
 
 #include "formats/safetensors.h"
-#include "runtime/store.h"
+#include "runtime/executor/store.h"
 #include "runtime/transport.h"
 
 typedef struct Results Results;

@@ -1,11 +1,11 @@
 #include "strategy/compete.h"
 
 #include "core/integer.h"
-#include "strategy/annotations.h"
-#include "strategy/propagate.h"
+#include "strategy/annotations/annotations.h"
+#include "strategy/cuts/propagate.h"
+#include "strategy/cuts/segments.h"
 #include "strategy/saved.h"
 #include "strategy/search/search.h"
-#include "strategy/segments.h"
 
 enum {
     MICROBATCHES_PER_CHUNK = 4, /* The bubble is then under a tenth of the step. */

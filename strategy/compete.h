@@ -3,7 +3,7 @@
 #define WEFT_STRATEGY_COMPETE_H
 
 #include "strategy/contest.h"
-#include "strategy/zero.h"
+#include "strategy/cuts/zero.h"
 
 typedef struct {
     bool searched;

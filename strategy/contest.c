@@ -1,8 +1,8 @@
 #include "strategy/contest.h"
 
 #include "parallel/partition.h"
-#include "strategy/follow.h"
-#include "strategy/stages.h"
+#include "strategy/cuts/follow.h"
+#include "strategy/stages/stages.h"
 
 bool contest_fits(const Contest *contest, const Estimate *estimate) {
     return !contest->limit || estimate->peak_bytes <= contest->limit;

@@ -43,7 +43,7 @@ typedef struct {
     int chunk;
 } StageAnnotation;
 
-/* The layout of a named tensor, as parallel/layout_text.h writes it. */
+/* The layout of a named tensor, as parallel/layouts/layout_text.h writes it. */
 typedef struct {
     const char *tensor;
     const char *layout;

@@ -3,10 +3,10 @@
 #include "core/integer.h"
 #include "parallel/partition.h"
 #include "strategy/compete.h"
-#include "strategy/cost.h"
-#include "strategy/follow.h"
+#include "strategy/cost/cost.h"
+#include "strategy/cuts/follow.h"
 #include "strategy/saved.h"
-#include "strategy/stages.h"
+#include "strategy/stages/stages.h"
 
 #include <inttypes.h>
 

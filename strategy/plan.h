@@ -3,7 +3,7 @@
 #define WEFT_STRATEGY_PLAN_H
 
 #include "parallel/sharded.h"
-#include "strategy/estimate.h"
+#include "strategy/cost/estimate.h"
 #include "strategy/parallelism.h"
 
 typedef struct Strategy Strategy;

@@ -1,7 +1,7 @@
 #include "strategy/saved.h"
 
-#include "parallel/layout_text.h"
-#include "strategy/follow.h"
+#include "parallel/layouts/layout_text.h"
+#include "strategy/cuts/follow.h"
 
 #include <string.h>
 

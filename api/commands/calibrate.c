@@ -1,6 +1,6 @@
 /* weft_world_calibrate: measures the ranks' cluster into a file. */
-#include "api/cluster_file.h"
 #include "api/handles.h"
+#include "api/job/cluster_file.h"
 #include "core/integer.h"
 #include "runtime/calibration.h"
 

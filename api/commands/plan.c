@@ -1,6 +1,6 @@
 /* weft_job_plan: the way to a run, stopped before anything starts. */
-#include "api/plan_file.h"
-#include "api/plan_report.h"
+#include "api/reports/plan_file.h"
+#include "api/reports/plan_report.h"
 #include "api/step.h"
 #include "core/integer.h"
 

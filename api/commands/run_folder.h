@@ -2,7 +2,7 @@
 #ifndef WEFT_API_COMMANDS_RUN_FOLDER_H
 #define WEFT_API_COMMANDS_RUN_FOLDER_H
 
-#include "api/job.h"
+#include "api/job/job.h"
 #include "formats/tensorboard.h"
 #include "runtime/training/loop.h"
 

@@ -4,7 +4,7 @@
 #include "runtime/checkpoint/series.h"
 #include "runtime/results.h"
 #include "runtime/training/profile.h"
-#include "strategy/estimate.h"
+#include "strategy/cost/estimate.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* weft_inspect: what a model, a job, a safetensors file or a checkpoint holds, as JSON. */
 #include "api/commands/run_folder.h"
 #include "api/inspection/sketch.h"
-#include "api/plan_report.h"
+#include "api/reports/plan_report.h"
 #include "api/session.h"
 #include "runtime/checkpoint/series.h"
 

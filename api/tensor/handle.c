@@ -4,7 +4,7 @@
 #include "api/tensor/trace.h"
 #include "core/integer.h"
 #include "ops/build.h"
-#include "runtime/store.h"
+#include "runtime/executor/store.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define WEFT_API_TENSOR_INTERPRET_H
 
 #include "api/tensor/trace.h"
-#include "ops/primitives/elementwise.h"
+#include "ops/primitives/elementwise/elementwise.h"
 
 /* Gives each wanted value as a new tensor that shares no memory. A failure lands in the graph's error. */
 bool graph_interpret(Graph *graph, const Captures *captures, Value *const *wanted, int count,

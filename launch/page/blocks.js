@@ -1,4 +1,4 @@
-/* A tensor's blocks, coloured by rank, from a layout's text as parallel/layout_text.h defines it. */
+/* A tensor's blocks, coloured by rank, from a layout's text as parallel/layouts/layout_text.h defines it. */
 
 const LEAST_BLOCK_PIXELS = 3; /* A finer cut is sampled. */
 const MOST_STRIPES = 4;

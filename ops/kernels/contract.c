@@ -2,7 +2,7 @@
 
 #include "core/integer.h"
 #include "ops/kernels/gemm/blas.h"
-#include "ops/kernels/gemm_threads.h"
+#include "ops/kernels/gemm/threads.h"
 
 #include <omp.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "ops/kernels/lookup.h"
 
 #include "core/integer.h"
-#include "ops/primitives/elementwise.h"
+#include "ops/primitives/elementwise/elementwise.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "ops/kernels/pool.h"
 
-#include "ops/kernels/gemm_threads.h"
+#include "ops/kernels/gemm/threads.h"
 
 enum { ELEMENT_MULTIPLICATIONS = 16 }; /* What takes as long as pooling one input. */
 

@@ -3,7 +3,7 @@
 #define WEFT_OPS_KERNELS_POOL_H
 
 #include "ops/kernels/instruction_set.h"
-#include "ops/primitives/pool.h"
+#include "ops/primitives/windows/pool.h"
 
 extern const FastKernel fast_pool;
 

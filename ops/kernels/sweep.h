@@ -6,7 +6,7 @@
 #ifndef WEFT_OPS_KERNELS_SWEEP_H
 #define WEFT_OPS_KERNELS_SWEEP_H
 
-#include "ops/primitives/elementwise.h"
+#include "ops/primitives/elementwise/elementwise.h"
 
 enum { MAX_SWEEP_TENSORS = 32, MAX_SWEEP_STEPS = 64 };
 

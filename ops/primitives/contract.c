@@ -3,7 +3,7 @@
 #include "core/integer.h"
 #include "ops/build.h"
 #include "ops/kernels/contract.h"
-#include "ops/primitives/elementwise_formulas.h"
+#include "ops/primitives/elementwise/formulas.h"
 
 #include <string.h>
 

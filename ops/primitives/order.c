@@ -1,7 +1,7 @@
 /* The primitives that go through a whole axis in order: running sums, and sorting. */
 #include "ops/build.h"
 #include "ops/kernels/sort.h"
-#include "ops/primitives/elementwise_formulas.h"
+#include "ops/primitives/elementwise/formulas.h"
 
 #include <stdlib.h>
 

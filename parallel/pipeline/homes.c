@@ -1,7 +1,7 @@
 #include "parallel/pipeline/homes.h"
 
 #include "core/integer.h"
-#include "parallel/move.h"
+#include "parallel/moves/move.h"
 #include "parallel/pipeline/microbatch.h"
 
 enum { DEEPEST_REMADE = 64 };

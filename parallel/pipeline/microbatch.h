@@ -3,7 +3,7 @@
 #ifndef WEFT_PARALLEL_PIPELINE_MICROBATCH_H
 #define WEFT_PARALLEL_PIPELINE_MICROBATCH_H
 
-#include "parallel/layout.h"
+#include "parallel/layouts/layout.h"
 
 static inline Digits microbatch_digit(int microbatches) {
     return digits_single(1, microbatches);

@@ -4,7 +4,7 @@
 #include "ops/kernels/sweep.h"
 #include "runtime/calibration.h"
 #include "runtime/calibration/timing.h"
-#include "runtime/pages.h"
+#include "runtime/executor/pages.h"
 
 #include <math.h>
 #include <omp.h>

@@ -9,7 +9,7 @@
 #define WEFT_RUNTIME_CHECKPOINT_FORMAT_H
 
 #include "formats/file.h"
-#include "runtime/store.h"
+#include "runtime/executor/store.h"
 
 enum { CHECKSUM_BYTES = sizeof(uint64_t), MOST_TILE_BYTES = 256 << 10 /* It stays in a core's cache. */ };
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_TRAINING_PROFILE_H
 #define WEFT_RUNTIME_TRAINING_PROFILE_H
 
-#include "runtime/executor.h"
+#include "runtime/executor/executor.h"
 
 typedef struct Profile Profile;
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_TRAINING_RUNNER_H
 #define WEFT_RUNTIME_TRAINING_RUNNER_H
 
-#include "runtime/executor.h"
+#include "runtime/executor/executor.h"
 #include "runtime/feed.h"
 
 #include <stdatomic.h>

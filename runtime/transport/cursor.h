@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_TRANSPORT_CURSOR_H
 #define WEFT_RUNTIME_TRANSPORT_CURSOR_H
 
-#include "parallel/route.h"
+#include "parallel/moves/route.h"
 
 enum { SOURCE, TARGET, SIDES };
 

@@ -1,7 +1,7 @@
 #include "runtime/transport/stream.h"
 
 #include "core/integer.h"
-#include "ops/primitives/elementwise.h"
+#include "ops/primitives/elementwise/elementwise.h"
 
 #include <string.h>
 #if defined(__SSE2__)

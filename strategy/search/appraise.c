@@ -2,8 +2,8 @@
 
 #include "core/integer.h"
 #include "ops/op.h"
-#include "parallel/move.h"
-#include "strategy/follow.h"
+#include "parallel/moves/move.h"
+#include "strategy/cuts/follow.h"
 
 #include <math.h>
 

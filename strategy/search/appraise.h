@@ -2,7 +2,7 @@
 #ifndef WEFT_STRATEGY_SEARCH_APPRAISE_H
 #define WEFT_STRATEGY_SEARCH_APPRAISE_H
 
-#include "strategy/cost.h"
+#include "strategy/cost/cost.h"
 #include "strategy/search/candidates.h"
 
 /* For how long memory is held, on the timeline of the backward pass. */

@@ -1,7 +1,7 @@
 #include "strategy/search/candidates.h"
 
 #include "core/integer.h"
-#include "strategy/propagate.h"
+#include "strategy/cuts/propagate.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef WEFT_STRATEGY_SEARCH_CANDIDATES_H
 #define WEFT_STRATEGY_SEARCH_CANDIDATES_H
 
+#include "strategy/cuts/zero.h"
 #include "strategy/search/units.h"
-#include "strategy/zero.h"
 
 enum { MAX_MESH_AXES = 3 };
 

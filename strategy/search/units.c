@@ -1,9 +1,9 @@
 #include "strategy/search/units.h"
 
 #include "ops/op.h"
-#include "strategy/propagate.h"
+#include "strategy/cuts/propagate.h"
+#include "strategy/cuts/zero.h"
 #include "strategy/search/kinds.h"
-#include "strategy/zero.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef WEFT_STRATEGY_SEARCH_UNITS_H
 #define WEFT_STRATEGY_SEARCH_UNITS_H
 
-#include "strategy/segments.h"
+#include "strategy/cuts/segments.h"
 
 typedef struct Unit Unit;
 

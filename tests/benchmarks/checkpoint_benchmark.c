@@ -1,7 +1,7 @@
 /* checkpoint_benchmark FOLDER [MIB]: saves and loads a checkpoint that is cut by columns, beside plain writes
  * of as many bytes to the same disk. It runs alone or under mpirun. */
 #include "runtime/checkpoint/checkpoint.h"
-#include "runtime/pages.h"
+#include "runtime/executor/pages.h"
 
 #include <fcntl.h>
 #include <omp.h>

@@ -1,8 +1,8 @@
 /* Times moves of a 64 MiB tensor beside the usual way round: every rank gathers all of it, and keeps its
  * part. Run it under mpirun. */
-#include "parallel/layout.h"
+#include "parallel/layouts/layout.h"
 #include "runtime/exchange.h"
-#include "runtime/pages.h"
+#include "runtime/executor/pages.h"
 
 #include <mpi.h>
 #include <omp.h>

@@ -1,5 +1,5 @@
 /* The jobs in configs/ give one rank's results on several. */
-#include "api/job.h"
+#include "api/job/job.h"
 #include "formats/safetensors.h"
 #include "tests/command/shell.h"
 #include "tests/support/values.h"

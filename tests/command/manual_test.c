@@ -1,5 +1,5 @@
 /* The manual's links and examples. docs/architecture.md says how a block is marked. */
-#include "api/job.h"
+#include "api/job/job.h"
 #include "formats/file.h"
 #include "tests/command/live_run.h"
 #include "tests/command/shell.h"

@@ -1,5 +1,5 @@
 #include "formats/file.h"
-#include "parallel/layout_text.h"
+#include "parallel/layouts/layout_text.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-#include "ops/primitives/elementwise.h"
-#include "parallel/move.h"
+#include "ops/primitives/elementwise/elementwise.h"
+#include "parallel/moves/move.h"
 #include "runtime/exchange.h"
 #include "tests/support/blocks.h"
 #include "tests/support/random_graph.h"

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_SUPPORT_PROGRAMS_H
 #define WEFT_TESTS_SUPPORT_PROGRAMS_H
 
-#include "runtime/executor.h"
+#include "runtime/executor/executor.h"
 #include "tests/support/graphs.h"
 
 /* A parameter whose Variable stores these elements, as given_input's does. */

@@ -1,4 +1,4 @@
-#include "api/job.h"
+#include "api/job/job.h"
 #include "tests/support/test.h"
 
 #include <string.h>

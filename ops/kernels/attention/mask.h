@@ -4,7 +4,7 @@
 
 #include "core/integer.h"
 #include "ops/kernels/attention/head.h"
-#include "ops/kernels/gemm_tile.h"
+#include "ops/kernels/gemm/tile.h"
 
 /* A narrow panel follows the edge of a mask closely. */
 enum {

@@ -4,7 +4,7 @@
 #include "core/integer.h"
 #include "ops/composites/attention.h"
 #include "ops/kernels/attention/head.h"
-#include "ops/kernels/gemm_threads.h"
+#include "ops/kernels/gemm/threads.h"
 
 #include <omp.h>
 #include <string.h>

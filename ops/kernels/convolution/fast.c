@@ -2,7 +2,7 @@
 #include "ops/kernels/convolution/fast.h"
 
 #include "ops/kernels/convolution/method.h"
-#include "ops/kernels/gemm_threads.h"
+#include "ops/kernels/gemm/threads.h"
 
 #include <math.h>
 

@@ -7,7 +7,7 @@
 
 #include "ops/kernels/gemm.h"
 #include "ops/kernels/instruction_set.h"
-#include "ops/primitives/convolution.h"
+#include "ops/primitives/windows/convolution.h"
 
 enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(float) };
 

@@ -7,7 +7,7 @@
 
 #include "ops/kernels/convolution/boxes.h"
 #include "ops/kernels/convolution/lanes.h"
-#include "ops/kernels/gemm_tile.h"
+#include "ops/kernels/gemm/tile.h"
 
 /* An axis is staged as the one run of inputs that the box spans or, where that is longer, as a run for each
  * tap. */

@@ -1,6 +1,6 @@
 /* Copying matrices into the order in which the register tile reads them. */
 #include "core/integer.h"
-#include "ops/kernels/gemm_tile.h"
+#include "ops/kernels/gemm/tile.h"
 
 /* Reads four elements from each of LANES rows, and writes them as four vectors. Loading quads straight into
  * their places leaves only the shuffles that stay within a quad, which are the cheap ones. */

@@ -2,7 +2,7 @@
 #ifndef WEFT_OPS_KERNELS_GEMM_STRIP_H
 #define WEFT_OPS_KERNELS_GEMM_STRIP_H
 
-#include "ops/kernels/gemm_tile.h"
+#include "ops/kernels/gemm/tile.h"
 
 /* A part of a matrix. */
 typedef struct {

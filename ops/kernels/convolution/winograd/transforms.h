@@ -8,7 +8,7 @@
 #ifndef WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_TRANSFORMS_H
 #define WEFT_OPS_KERNELS_CONVOLUTION_WINOGRAD_TRANSFORMS_H
 
-#include "ops/kernels/gemm_tile.h"
+#include "ops/kernels/gemm/tile.h"
 
 enum { MOST_POINTS = 8 };
 

@@ -1,0 +1,263 @@
+/* A sweep's vector loops: those that reduce a tile, and those that bring it into a tray and out. */
+#include "ops/kernels/sweep/plan.h"
+#include "ops/kernels/vector.h"
+
+#include <math.h>
+
+enum { UNROLL = 4 };
+
+#if defined(__AVX512F__)
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), x);
+}
+#elif defined(__AVX2__)
+ALWAYS_INLINE __m256i first_lanes(int64_t count) {
+    return (__m256i)((VectorMask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    _mm256_maskstore_ps(to, first_lanes(count), x);
+}
+#else
+ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
+    return (Vector){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+
+ALWAYS_INLINE void store_first(float *to, Vector x, int64_t count) {
+    to[0] = x[0];
+    to[count > 1] = x[count > 1];
+    to[count - 1] = x[count - 1];
+}
+#endif
+
+/* `reduction` is a constant wherever this is inlined. */
+ALWAYS_INLINE Vector fold_two(Reduction reduction, Vector x, Vector y) {
+    if (reduction == REDUCE_SUM || reduction == REDUCE_PRODUCT) {
+        return reduction == REDUCE_SUM ? x + y : x * y;
+    }
+    /* The native ones pass on a NaN in y. All bits set are a NaN too. */
+    Vector extreme = reduction == REDUCE_MAX ? NATIVE_MAXIMUM(x, y) : NATIVE_MINIMUM(x, y);
+    return (Vector)((VectorMask)extreme | (x != x)); // NOLINT(misc-redundant-expression)
+}
+
+ALWAYS_INLINE Vector identity_of(Reduction reduction) {
+    const float identities[] = {0, -INFINITY, INFINITY, 1};
+    return vector_of(identities[reduction]);
+}
+
+ALWAYS_INLINE VectorMask lane_numbers(void) {
+    static const int32_t NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    VectorMask numbers;
+    memcpy(&numbers, NUMBERS, sizeof numbers);
+    return numbers;
+}
+
+ALWAYS_INLINE float fold_lanes(Reduction fold, Vector x) {
+#pragma GCC unroll 4
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        Vector other = x;
+#pragma GCC unroll 16
+        for (int lane = 0; lane < LANES; lane++) {
+            other[lane] = x[lane ^ distance];
+        }
+        x = fold_two(fold, x, other);
+    }
+    return x[0];
+}
+
+/* Of `count` vectors, `stride` apart, in several chains so that none waits for another. */
+ALWAYS_INLINE Vector fold_vectors(Reduction fold, const float *from, int64_t count, int64_t stride) {
+    Vector total = identity_of(fold);
+    int64_t index = 0;
+    if (count >= UNROLL) {
+        Vector chains[UNROLL] = {total, total, total, total};
+        for (; index + UNROLL <= count; index += UNROLL) {
+#pragma GCC unroll 4
+            for (int chain = 0; chain < UNROLL; chain++) {
+                chains[chain] = fold_two(fold, chains[chain], vector_load(from + (index + chain) * stride));
+            }
+        }
+        total = fold_two(fold, fold_two(fold, chains[0], chains[1]), fold_two(fold, chains[2], chains[3]));
+    }
+    for (; index < count; index++) {
+        total = fold_two(fold, total, vector_load(from + index * stride));
+    }
+    return total;
+}
+
+ALWAYS_INLINE void fold_each_row(Reduction fold, float *to, const float *from, int64_t rows,
+                                 int64_t columns) {
+    int64_t rest = columns % LANES;
+    for (int64_t row = 0; row < rows; row++, from += columns) {
+        Vector total = fold_vectors(fold, from, columns / LANES, LANES);
+        if (rest) {
+            Vector last = load_first(from + columns - rest, rest);
+            total = vector_select(lane_numbers() < (int32_t)rest, fold_two(fold, total, last), total);
+        }
+        to[row] = fold_lanes(fold, total);
+    }
+}
+
+/* UNROLL vectors of columns at once, row by row, which is the order of memory. */
+ALWAYS_INLINE void fold_column_block(Reduction fold, float *to, const float *from, int64_t rows,
+                                     int64_t stride) {
+    Vector totals[UNROLL];
+#pragma GCC unroll 4
+    for (int part = 0; part < UNROLL; part++) {
+        totals[part] = vector_load(from + part * LANES);
+    }
+    for (int64_t row = 1; row < rows; row++) {
+#pragma GCC unroll 4
+        for (int part = 0; part < UNROLL; part++) {
+            totals[part] = fold_two(fold, totals[part], vector_load(from + row * stride + part * LANES));
+        }
+    }
+#pragma GCC unroll 4
+    for (int part = 0; part < UNROLL; part++) {
+        vector_store(to + part * LANES, totals[part]);
+    }
+}
+
+ALWAYS_INLINE void fold_each_column(Reduction fold, float *to, const float *from, int64_t rows,
+                                    int64_t columns) {
+    int64_t column = 0;
+    for (; column + UNROLL * LANES <= columns; column += UNROLL * LANES) {
+        fold_column_block(fold, to + column, from + column, rows, columns);
+    }
+    for (; column + LANES <= columns; column += LANES) {
+        vector_store(to + column, fold_vectors(fold, from + column, rows, columns));
+    }
+    if (column < columns) {
+        Vector total = identity_of(fold);
+        for (int64_t row = 0; row < rows; row++) {
+            total = fold_two(fold, total, load_first(from + row * columns + column, columns - column));
+        }
+        store_first(to + column, total, columns - column);
+    }
+}
+
+ALWAYS_INLINE void fold_into(Reduction fold, float *totals, const float *terms, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        vector_store(totals + at, fold_two(fold, vector_load(totals + at), vector_load(terms + at)));
+    }
+    if (at < count) {
+        Vector last = fold_two(fold, load_first(totals + at, count - at), load_first(terms + at, count - at));
+        store_first(totals + at, last, count - at);
+    }
+}
+
+#define DEFINE_REDUCE_LOOPS(reduction, of_rows, of_columns, into)                         \
+    static void of_rows(float *to, const float *from, int64_t rows, int64_t columns) {    \
+        fold_each_row((reduction), to, from, rows, columns);                              \
+    }                                                                                     \
+    static void of_columns(float *to, const float *from, int64_t rows, int64_t columns) { \
+        fold_each_column((reduction), to, from, rows, columns);                           \
+    }                                                                                     \
+    static void into(float *totals, const float *terms, int64_t count) {                  \
+        fold_into((reduction), totals, terms, count);                                     \
+    }
+
+DEFINE_REDUCE_LOOPS(REDUCE_SUM, row_sums, column_sums, add_into)
+DEFINE_REDUCE_LOOPS(REDUCE_MAX, row_maxima, column_maxima, raise_into)
+DEFINE_REDUCE_LOOPS(REDUCE_MIN, row_minima, column_minima, lower_into)
+DEFINE_REDUCE_LOOPS(REDUCE_PRODUCT, row_products, column_products, multiply_into)
+
+static void add_to_doubles(double *totals, const float *terms, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        totals[index] += terms[index];
+    }
+}
+
+static void read_truths(float *to, const uint8_t *from, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        to[index] = from[index];
+    }
+}
+
+static void write_truths(uint8_t *to, const float *from, int64_t count) {
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        to[index] = from[index] != 0;
+    }
+}
+
+ALWAYS_INLINE void copy_row(float *to, const float *from, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        vector_store(to + at, vector_load(from + at));
+    }
+    if (at < count && count > LANES) {
+        vector_store(to + count - LANES, vector_load(from + count - LANES));
+    } else if (at < count) {
+        store_first(to, load_first(from, count), count);
+    }
+}
+
+/* May write up to a vector too far, for which a tray has room. */
+ALWAYS_INLINE void fill_row(float *to, float number, int64_t count) {
+    for (int64_t at = 0; at < count; at += LANES) {
+        vector_store(to + at, vector_of(number));
+    }
+}
+
+static void gather(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
+    int64_t along_rows = strides[0];
+    int64_t along_columns = strides[1];
+    for (int64_t row = 0; row < rows; row++, to += columns) {
+        const float *source = from + row * along_rows;
+        if (along_columns == 0) {
+            fill_row(to, *source, columns);
+        } else if (along_columns == 1) {
+            copy_row(to, source, columns);
+        } else if (along_rows == 0 && row > 0) {
+            copy_row(to, to - columns, columns);
+        } else {
+#pragma GCC unroll 4
+            for (int64_t column = 0; column < columns; column++) {
+                to[column] = source[column * along_columns];
+            }
+        }
+    }
+}
+
+static void scatter(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
+    int64_t along_rows = strides[0];
+    int64_t along_columns = strides[1];
+    if (columns == 1 && along_rows == 1) {
+        copy_row(to, from, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++, from += columns) {
+        float *target = to + row * along_rows;
+        if (along_columns == 1) {
+            copy_row(target, from, columns);
+        } else {
+#pragma GCC unroll 4
+            for (int64_t column = 0; column < columns; column++) {
+                target[column * along_columns] = from[column];
+            }
+        }
+    }
+}
+
+const SweepLoops VARIANT(sweep_loops) = {
+    .combine = {add_into, raise_into, lower_into, multiply_into},
+    .reduce_each_row = {row_sums, row_maxima, row_minima, row_products},
+    .reduce_each_column = {column_sums, column_maxima, column_minima, column_products},
+    .add_to_doubles = add_to_doubles,
+    .read_truths = read_truths,
+    .write_truths = write_truths,
+    .gather = gather,
+    .scatter = scatter,
+};

@@ -1,0 +1,114 @@
+/* A pipelined step's estimate, from the programs of each stage's last rank in the last micro-batch. */
+#include "core/integer.h"
+#include "strategy/cost/cost.h"
+#include "strategy/cost/estimate.h"
+
+#include <math.h>
+
+enum { MOST_UPDATES_LOOKED_AT = 4 }; /* Stages whose programs before and after the loop are made. */
+
+typedef struct {
+    ProgramMemory memory;
+    double compute_seconds;
+} Tally;
+
+static void add_program(Tally *tally, const Estimate *part, int times) {
+    tally->memory.inputs += part->memory.inputs * times;
+    tally->memory.activations = larger(tally->memory.activations, part->memory.activations);
+    tally->memory.scratch = larger(tally->memory.scratch, part->memory.scratch);
+    tally->compute_seconds += part->compute_seconds * times;
+}
+
+static void add_kept(const Pipeline *pipeline, Tally *tallies) {
+    const Graph *graph = pipeline->lasting->graph;
+    for (int index = 0; index < graph->variables.count; index++) {
+        const Value *value = graph->variables.items[index];
+        const Layout *layout = sharded_layout(pipeline->lasting, value);
+        ProgramMemory *memory = &tallies[pipeline_stage_of_layout(layout)].memory;
+        *(value->variable->role == ROLE_OPTIMIZER ? &memory->optimizer : &memory->parameters) +=
+            layout_largest_bytes(layout, value);
+    }
+    for (int number = 0; number < pipeline->carried.count; number++) {
+        const Carried *carried = pipeline->carried.items[number];
+        tallies[pipeline_stage_of_layout(carried->layout)].memory.activations +=
+            carried->slots * layout_largest_bytes(carried->layout, carried->value);
+    }
+}
+
+static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies) {
+    const int members = pipeline->whole->ranks / pipeline->stage_count;
+    for (int index = 0; index < pipeline->looped_count; index++) {
+        Segment *segment = &pipeline->segments[index];
+        const int stage = pipeline_stage_of_segment(pipeline, index);
+        if (segment->sharded) {
+            const Estimate part = estimate_rank(segment->sharded, cluster, (stage + 1) * members - 1);
+            segment->seconds = estimate_seconds(&part);
+            add_program(&tallies[stage], &part, pipeline->microbatches);
+        }
+    }
+    const Cluster virtual = cluster_for_microbatches(cluster, pipeline->microbatches);
+    for (int index = 0; index < pipeline->handovers.count; index++) {
+        Handover *handover = &pipeline->handovers.items[index];
+        const MoveCost cost = cost_of_move_step(&virtual, handover->source->layout, handover->target->layout,
+                                                dtype_size(handover->target->value->dtype));
+        handover->seconds = cost.busy + cost.network;
+    }
+}
+
+/* The seconds of the segment before or after the loop. Stages that are not looked at count as the first. */
+static double time_outside(const Pipeline *pipeline, int segment, const Cluster *cluster, Tally *tallies) {
+    const Sharded *sharded = pipeline->segments[segment].sharded;
+    const int stride = (int)ceil_divide(pipeline->stage_count - 1, MOST_UPDATES_LOOKED_AT - 1);
+    Estimate first = {0};
+    double seconds = 0;
+    for (int stage = 0; sharded && stage < pipeline->stage_count; stage++) {
+        const bool looked_at = stage == 0 || stage == pipeline->stage_count - 1 || stage % stride == 0;
+        const Estimate part =
+            looked_at
+                ? estimate_rank(sharded, cluster, (stage + 1) * cluster->ranks / pipeline->stage_count - 1)
+                : first;
+        first = stage ? first : part;
+        add_program(&tallies[stage], &part, 1);
+        seconds = fmax(seconds, estimate_seconds(&part));
+    }
+    return seconds;
+}
+
+bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *estimate, Arena *arena,
+                       Error *error) {
+    Tally *tallies = ARENA_ARRAY(arena, Tally, pipeline->stage_count);
+    Cluster bare = *cluster;
+    bare.residents = (Residents){0}; /* They count once, not for each program. */
+    time_loop(pipeline, &bare, tallies);
+    if (!pipeline_schedule(pipeline, arena, error)) {
+        return false;
+    }
+    const double outside = time_outside(pipeline, pipeline_before(pipeline), &bare, tallies) +
+                           time_outside(pipeline, pipeline_after(pipeline), &bare, tallies);
+    add_kept(pipeline, tallies);
+    int64_t looped_nodes = 0;
+    StageEstimate *stages = ARENA_ARRAY(arena, StageEstimate, pipeline->stage_count);
+    for (int index = 0; index < pipeline->looped_count; index++) {
+        const Segment *segment = &pipeline->segments[index];
+        stages[pipeline_stage_of_segment(pipeline, index)].seconds +=
+            segment->seconds * pipeline->microbatches;
+        looped_nodes += segment->sharded ? segment->sharded->graph->nodes.count : 0;
+    }
+    *estimate = (Estimate){0};
+    double busiest = 0;
+    for (int stage = 0; stage < pipeline->stage_count; stage++) {
+        Estimate own = estimate_of_memory(cluster, &tallies[stage].memory,
+                                          pipeline->whole->graph->nodes.count +
+                                              looped_nodes * pipeline->microbatches / pipeline->stage_count);
+        own.rank = (stage + 1) * cluster->ranks / pipeline->stage_count - 1;
+        own.compute_seconds = estimate->compute_seconds;
+        stages[stage].peak_bytes = own.peak_bytes;
+        *estimate = own.peak_bytes > estimate->peak_bytes ? own : *estimate;
+        estimate->compute_seconds = fmax(estimate->compute_seconds, tallies[stage].compute_seconds);
+        busiest = fmax(busiest, stages[stage].seconds);
+    }
+    estimate->stages = stages;
+    estimate->bubble_seconds = fmax(pipeline->loop_seconds - busiest, 0);
+    estimate->communication_seconds = fmax(busiest + outside - estimate->compute_seconds, 0);
+    return true;
+}
