@@ -93,13 +93,34 @@ static int64_t trained_batch(const Graph *graph) {
     return 0;
 }
 
-/* As many as fill the pipeline, while each still has a sample for every rank of a stage. */
+/* Stages that divide the ranks are equal. Others are dealt the shortest runs that suit the annotations, of
+ * whole nodes if there are enough. */
+static int choose_grain(const Contest *contest, Staging staging) {
+    const int ranks = contest->cluster.ranks;
+    const int node = contest->cluster.ranks_per_node;
+    const int given = contest->strategy->parallelism->staging.grain;
+    if (ranks % staging.stages == 0 || given) {
+        return ranks % staging.stages == 0 ? ranks / staging.stages : given;
+    }
+    const int least = ranks % node == 0 && ranks / node >= staging.stages ? node : 1;
+    for (int grain = least; ranks / grain >= staging.stages; grain += least) {
+        staging.grain = ranks % grain == 0 ? grain : staging.grain;
+        if (staging.grain == grain && annotate(contest, staging, &(Error){0})) {
+            break;
+        }
+    }
+    return staging.grain;
+}
+
+/* As many micro-batches as fill the pipeline, while each still has a sample for every rank of a stage. */
 static Staging staging_of(const Contest *contest, int stages) {
     const Staging *asked = &contest->strategy->parallelism->staging;
     const int64_t batch = trained_batch(contest->strategy->assignment->graph);
     Staging staging = {.stages = stages,
                        .interleave = stages > 1 && asked->interleave ? asked->interleave : 1};
-    const int members = (int)larger(contest->cluster.ranks / stages, 1);
+    staging.grain = choose_grain(contest, staging);
+    const int members =
+        stages_widest(&(Stages){.count = stages, .ranks = contest->cluster.ranks, .grain = staging.grain});
     const bool cuts_samples =
         members > SAMPLE_SHARERS && contest->strategy->parallelism->mode != MODE_DATA_PARALLEL;
     const int64_t filling = smaller(MICROBATCHES_PER_CHUNK * stages * staging.interleave,
@@ -148,8 +169,7 @@ static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome
     for (int stages = 2; is_open && stages <= contest->cluster.ranks; stages++) {
         const bool doubles = (stages & (stages - 1)) == 0 ||
                              stages * contest->cluster.ranks_per_node == contest->cluster.ranks;
-        if (doubles && contest->cluster.ranks % stages == 0 &&
-            may_gain(contest, staging_of(contest, stages))) {
+        if (doubles && may_gain(contest, staging_of(contest, stages))) {
             try_staging(contest, staging_of(contest, stages), outcome, &tries);
         }
     }
@@ -165,25 +185,27 @@ static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome
     }
 }
 
-static bool check_staging(const Contest *contest, Staging staging, Error *error) {
-    const char *place = contest->strategy->parallelism->place;
-    const int ranks = contest->cluster.ranks;
-    if (ranks % staging.stages != 0) {
-        return REFUSE(error, "%s: %d stages need a multiple of %d ranks, not %d", place, staging.stages,
-                      staging.stages, ranks);
+static bool check_ranks(const Parallelism *parallelism, int ranks, Error *error) {
+    if (parallelism->saved && parallelism->saved->ranks != ranks) {
+        return REFUSE(error, "%s: the plan is for %d ranks, but the job has %d", parallelism->saved->place,
+                      parallelism->saved->ranks, ranks);
     }
-    return (int64_t)ranks * staging.microbatches <= MAX_VIRTUAL_RANKS ||
-           REFUSE(error, "%s: the ranks times the micro-batches must be at most %d", place,
-                  MAX_VIRTUAL_RANKS);
+    return parallelism->staging.stages <= ranks ||
+           REFUSE(error, "%s: %d stages need at least as many ranks, but the job has %d", parallelism->place,
+                  parallelism->staging.stages, ranks);
 }
 
 bool compete(Contest *contest, Outcome *outcome, Error *error) {
     const Parallelism *parallelism = contest->strategy->parallelism;
-    Staging staging = staging_of(contest, (int)larger(parallelism->staging.stages, 1));
     *outcome = (Outcome){.searched = parallelism->mode == MODE_AUTO_PARALLEL && !parallelism->saved,
                          .least_bytes = INT64_MAX};
-    if (!check_staging(contest, staging, error)) {
+    if (!check_ranks(parallelism, contest->cluster.ranks, error)) {
         return false;
+    }
+    Staging staging = staging_of(contest, (int)larger(parallelism->staging.stages, 1));
+    if ((int64_t)contest->cluster.ranks * staging.microbatches > MAX_VIRTUAL_RANKS) {
+        return REFUSE(error, "%s: the ranks times the micro-batches must be at most %d", parallelism->place,
+                      MAX_VIRTUAL_RANKS);
     }
     if (!enter_staging(contest, staging, outcome, error) && staging.microbatches > 1 &&
         !parallelism->staging.microbatches) {

@@ -31,10 +31,10 @@ static bool realize(const Contest *contest, Plan *plan, Arena *arena, Error *err
     }
     plan->sharded = partition(stages_assign(strategy, arena), arena);
     if (staging->microbatches == 1) {
-        plan->estimate = estimate_step(plan->sharded, &contest->cluster);
+        plan->estimate = estimate_step(plan->sharded, &strategy->stages, &contest->cluster);
         return true;
     }
-    const PipelineShape shape = {.stage_count = staging->stages,
+    const PipelineShape shape = {.stages = strategy->stages,
                                  .chunk_count = staging->stages * staging->interleave,
                                  .defers_weights = !saves_memory(strategy),
                                  .real_pool = strategy->assignment->pool};

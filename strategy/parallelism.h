@@ -34,6 +34,7 @@ typedef struct {
     int stages;
     int interleave; /* How many separate chunks of the model each stage has. */
     int microbatches;
+    int grain; /* Each stage has a multiple of this many ranks, and annotations speak of them. */
 } Staging;
 
 /* Nodes or modules, and the chunk in which they are to run. */

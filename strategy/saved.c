@@ -47,7 +47,7 @@ static SavedLayout save_layout(const Strategy *strategy, const Value *value, con
 const SavedPlan *strategy_save(const Strategy *strategy, Arena *arena) {
     const Graph *graph = strategy->assignment->graph;
     SavedPlan *saved = ARENA_NEW(arena, SavedPlan);
-    saved->ranks = strategy->assignment->ranks * strategy->staging.stages;
+    saved->ranks = strategy->stages.ranks;
     saved->staging = strategy->staging;
     for (int index = 0; index < strategy->group_count; index++) {
         const Group *group = &strategy->groups[index];
@@ -146,12 +146,6 @@ static void restore_parameter(Strategy *strategy, const Value *value, const Save
 
 void strategy_restore(Strategy *strategy, const SavedPlan *saved, Error *error) {
     const Graph *graph = strategy->assignment->graph;
-    const int ranks = strategy->assignment->ranks * strategy->staging.stages;
-    if (error && saved->ranks != ranks) {
-        error_add_line(error, "%s: the plan is for %d ranks, but the job has %d", saved->place, saved->ranks,
-                       ranks);
-        return;
-    }
     Arena scratch = {0};
     Table groups = {.arena = &scratch};
     Table variables = {.arena = &scratch};

@@ -41,7 +41,8 @@ void strategy_clear(Strategy *strategy, const Cluster *cluster, Staging staging)
     const Graph *graph = strategy->assignment->graph;
     strategy->staging = staging;
     memset(strategy->placed, 0, graph->nodes.count * sizeof *strategy->placed);
-    strategy->assignment->ranks = cluster->ranks / staging.stages;
+    strategy->stages = (Stages){.count = staging.stages, .ranks = cluster->ranks, .grain = staging.grain};
+    strategy->assignment->ranks = stages_widest(&strategy->stages);
     strategy->assignment->node_size = cluster->ranks_per_node;
     assignment_clear(strategy->assignment);
     memset(strategy->reasons, 0, graph->nodes.count * sizeof *strategy->reasons);

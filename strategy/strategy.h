@@ -39,6 +39,7 @@ struct Strategy {
     int group_count;
     Group *groups; /* One for each user's node, then the loss's. */
     Staging staging;
+    Stages stages;
     int *placed;           /* By node id: 1 + the chunk that it must be in, or 0. */
     Reason *reasons;       /* By node id. */
     UpdateChoice *updates; /* By a parameter's value id. Zeroed for one that is updated where it is kept. */
@@ -49,7 +50,7 @@ Group *graph_groups(const Graph *graph, int node_count, Arena *arena);
 
 Strategy *strategy_create(const PlanRequest *request);
 
-/* Back to nothing cut, for the ranks of one stage. */
+/* Back to nothing cut, for the ranks of the widest stage. */
 void strategy_clear(Strategy *strategy, const Cluster *cluster, Staging staging);
 
 /* With choices of its own, in the arena. */
@@ -57,6 +58,10 @@ Strategy strategy_copy(const Strategy *strategy, Arena *arena);
 
 static inline NodeChoice *strategy_choice(const Strategy *strategy, const Node *node) {
     return &strategy->assignment->nodes[node->id];
+}
+
+static inline int strategy_stage(const Strategy *strategy, const Node *node) {
+    return strategy_choice(strategy, node)->chunk % strategy->stages.count;
 }
 
 /* Whether a node of the step is one of the strategy's leaders. */

@@ -38,9 +38,10 @@ static json_t *saved_json(const SavedPlan *saved) {
                                       "kept", parameter->kept.layout, "updated", parameter->updated.layout,
                                       "regather", flag_json(parameter->regathered)));
     }
-    return json_pack("{si si si si si so so}", VERSION_KEY, PLAN_VERSION, "ranks", saved->ranks, "stages",
-                     saved->staging.stages, "interleave", saved->staging.interleave, "microbatches",
-                     saved->staging.microbatches, "nodes", nodes, "parameters", parameters);
+    json_t *grain = saved->ranks % saved->staging.stages ? json_integer(saved->staging.grain) : NULL;
+    return json_pack("{si si si so* si si so so}", VERSION_KEY, PLAN_VERSION, "ranks", saved->ranks, "stages",
+                     saved->staging.stages, "grain", grain, "interleave", saved->staging.interleave,
+                     "microbatches", saved->staging.microbatches, "nodes", nodes, "parameters", parameters);
 }
 
 bool plan_file_write(const Plan *plan, const char *path, Error *error) {
@@ -103,20 +104,28 @@ static bool check_version(const Entry *root, const char *path, Error *error) {
                         "this Weft reads plans of version %d only; a newer one wrote this", PLAN_VERSION);
 }
 
+static bool read_grain(const Entry *entry, int ranks, Staging *staging, Error *error) {
+    return !entry || (job_read_count(entry, MAX_RANKS, &staging->grain, error) &&
+                      ((ranks % staging->grain == 0 && ranks / staging->grain >= staging->stages) ||
+                       entry_refuse(entry, error, "%d ranks cannot be dealt to %d stages in runs of %d",
+                                    ranks, staging->stages, staging->grain)));
+}
+
 bool plan_file_read(Arena *arena, const char *path, Parallelism *parallelism, Error *error) {
     const Entry *root = document_read(arena, path, error);
     const Entry *nodes = entry_find(root, "nodes");
     const Entry *parameters = entry_find(root, "parameters");
     int64_t ranks = 0;
     Staging staging = {.stages = 1, .interleave = 1, .microbatches = 1};
-    bool read =
-        root && check_version(root, path, error) &&
-        entry_check_keys(
-            root, NAMES(VERSION_KEY, "ranks", "stages", "interleave", "microbatches", "nodes", "parameters"),
-            error) &&
-        job_read_staging(root, &staging, error) && entry_require(root, "ranks", error) &&
-        entry_integer(entry_find(root, "ranks"), 1, MAX_RANKS, &ranks, error) &&
-        entry_expect(nodes, ENTRY_MAP, error) && entry_expect(parameters, ENTRY_MAP, error);
+    bool read = root && check_version(root, path, error) &&
+                entry_check_keys(root,
+                                 NAMES(VERSION_KEY, "ranks", "stages", "grain", "interleave", "microbatches",
+                                       "nodes", "parameters"),
+                                 error) &&
+                job_read_staging(root, &staging, error) && entry_require(root, "ranks", error) &&
+                entry_integer(entry_find(root, "ranks"), 1, MAX_RANKS, &ranks, error) &&
+                read_grain(entry_find(root, "grain"), (int)ranks, &staging, error) &&
+                entry_expect(nodes, ENTRY_MAP, error) && entry_expect(parameters, ENTRY_MAP, error);
     SavedPlan *saved = arena_copy(arena, &(SavedPlan){.place = path, .ranks = (int)ranks, .staging = staging},
                                   sizeof *saved);
     for (int index = 0; read && nodes && index < nodes->count; index++) {

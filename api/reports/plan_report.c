@@ -63,6 +63,10 @@ static json_t *output_names_json(const Group *group) {
     return list;
 }
 
+static const Layout *on_stage(const Reporter *reporter, const Layout *layout, int stage) {
+    return layout_on_stage(reporter->strategy->assignment->pool, layout, &reporter->strategy->stages, stage);
+}
+
 /* A tensor that vanished inside a composite is cut like its node's last input, or else like the tensor before
  * it, in the dimensions that they share. */
 static Shape input_blocks(Reporter *reporter, const Group *group, int index) {
@@ -74,13 +78,14 @@ static Shape input_blocks(Reporter *reporter, const Group *group, int index) {
         layout = input && input->varies ? assignment_layout(reporter->strategy->assignment, input)
                                         : reporter->latest;
     }
+    reporter->latest = index == 0 && input && input->varies ? layout : reporter->latest;
+    layout = layout ? on_stage(reporter, layout, reporter->latest_stage) : NULL;
     Shape blocks = input ? input->shape : group->user->shapes[index];
     for (int axis = 0; axis < blocks.rank; axis++) {
         const bool shared =
             layout && layout->rank == blocks.rank && layout->cuts[axis]->extent == blocks.dims[axis];
         blocks.dims[axis] = shared ? digits_size(&layout->cuts[axis]->digits) : 1;
     }
-    reporter->latest = index == 0 && input && input->varies ? layout : reporter->latest;
     return blocks;
 }
 
@@ -108,11 +113,6 @@ static const char *gathering_note(const Reporter *reporter, const Group *group) 
     return NULL;
 }
 
-static int stage_of(Reporter *reporter, const Node *node) {
-    return reporter->latest_stage =
-               strategy_choice(reporter->strategy, node)->chunk % reporter->strategy->staging.stages;
-}
-
 static json_t *node_json(Reporter *reporter, const Group *group) {
     const Origin *origin = group->user->origin;
     Reason reason = REASON_NONE;
@@ -121,17 +121,15 @@ static json_t *node_json(Reporter *reporter, const Group *group) {
         const Node *node = group->nodes.items[index];
         reason = reason == REASON_NONE ? reporter->strategy->reasons[node->id] : reason;
         recomputed |= strategy_choice(reporter->strategy, node)->repeated;
+        reporter->latest_stage = strategy_stage(reporter->strategy, node);
     }
     const char *source = group->nodes.count || group->shard
                              ? REASONS[group->shard ? REASON_ANNOTATION : reason]
                              : "merged or folded";
     return json_pack("{ss ss ss* si so ss sb ss* so so}", "name", origin->name, "op", origin->op, "module",
-                     origin->module, "stage",
-                     group->nodes.count ? stage_of(reporter, group->nodes.items[group->nodes.count - 1])
-                                        : reporter->latest_stage,
-                     "shard", shard_json(reporter, group), "source", source, "recomputed", recomputed, "note",
-                     gathering_note(reporter, group), "inputs", input_names_json(group->user), "outputs",
-                     output_names_json(group));
+                     origin->module, "stage", reporter->latest_stage, "shard", shard_json(reporter, group),
+                     "source", source, "recomputed", recomputed, "note", gathering_note(reporter, group),
+                     "inputs", input_names_json(group->user), "outputs", output_names_json(group));
 }
 
 static json_t *nodes_json(Reporter *reporter) {
@@ -152,16 +150,15 @@ static json_t *tensors_json(Reporter *reporter) {
     for (int id = 0; id < graph->values.count; id++) {
         const Value *value = graph->values.items[id];
         if (value->name && value->varies && (value->variable || value->node->phase == PHASE_FORWARD)) {
-            const Assignment *assignment = reporter->strategy->assignment;
-            const RankRange ranks = {stage_of(reporter, value->node) * assignment->ranks, assignment->ranks};
-            const Layout *layout = layout_on(assignment->pool, assignment_layout(assignment, value), ranks);
+            const int stage = strategy_stage(reporter->strategy, value->node);
+            const Layout *layout =
+                on_stage(reporter, assignment_layout(reporter->strategy->assignment, value), stage);
             json_array_append_new(
-                list,
-                json_pack("{ss ss ss so si ss sI}", "name", value->name, "kind",
-                          value->variable ? ROLES[value->variable->role] : "activation", "dtype",
-                          dtype_name(value->dtype), "shape", shape_json(&value->shape), "stage",
-                          stage_of(reporter, value->node), "layout", text_of(reporter, layout), "block_bytes",
-                          (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
+                list, json_pack("{ss ss ss so si ss sI}", "name", value->name, "kind",
+                                value->variable ? ROLES[value->variable->role] : "activation", "dtype",
+                                dtype_name(value->dtype), "shape", shape_json(&value->shape), "stage", stage,
+                                "layout", text_of(reporter, layout), "block_bytes",
+                                (json_int_t)layout_largest_block(layout) * dtype_size(value->dtype)));
         }
     }
     return list;

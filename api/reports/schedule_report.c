@@ -54,10 +54,10 @@ static Listing segment_listing(const Plan *plan, int segment, Arena *arena) {
                        .name = segment == pipeline_before(pipeline) ? "before" : "after",
                        .last = plan->cluster.ranks - 1};
     if (segment < pipeline->looped_count) {
-        const int members = plan->cluster.ranks / pipeline->stage_count;
+        const int stage = pipeline_stage_of_segment(pipeline, segment);
         listing.name = arena_format(arena, "%s %d", PASSES[segment % PASS_COUNT], segment / PASS_COUNT);
-        listing.first = pipeline_stage_of_segment(pipeline, segment) * members;
-        listing.last = listing.first + members - 1;
+        listing.first = stage_ranks(&pipeline->stages, stage).first;
+        listing.last = stage_last_rank(&pipeline->stages, stage);
     }
     return listing;
 }
@@ -113,7 +113,8 @@ static int64_t count_turnover(const Pipeline *pipeline, int stage, Turnover *tur
     for (int number = 0; number < pipeline->carried.count; number++) {
         const Carried *carried = pipeline->carried.items[number];
         if (!carried->looped) {
-            steady += pipeline_stage_of_layout(carried->layout) == stage ? carried_bytes(carried) : 0;
+            steady +=
+                pipeline_stage_of_layout(pipeline, carried->layout) == stage ? carried_bytes(carried) : 0;
         } else if (last[number]) {
             (carried->maker == NO_SEGMENT ? first[number] : &turnovers[carried->maker])->made +=
                 carried_bytes(carried);
@@ -149,15 +150,16 @@ json_t *pipeline_json(const Plan *plan) {
     if (!pipeline) {
         return NULL;
     }
-    const int members = plan->cluster.ranks / pipeline->stage_count;
     json_t *stages = json_array();
-    for (int stage = 0; stage < pipeline->stage_count; stage++) {
+    for (int stage = 0; stage < pipeline->stages.count; stage++) {
         const StageEstimate *estimate = &plan->estimate.stages[stage];
-        json_array_append_new(
-            stages, json_pack("{si s[ii] sf sI so}", "stage", stage, "ranks", stage * members,
-                              (stage + 1) * members - 1, "seconds", estimate->seconds, "peak_bytes",
-                              (json_int_t)estimate->peak_bytes, "timeline", timeline_json(pipeline, stage)));
+        json_array_append_new(stages,
+                              json_pack("{si s[ii] sf sI so}", "stage", stage, "ranks",
+                                        stage_ranks(&pipeline->stages, stage).first,
+                                        stage_last_rank(&pipeline->stages, stage), "seconds",
+                                        estimate->seconds, "peak_bytes", (json_int_t)estimate->peak_bytes,
+                                        "timeline", timeline_json(pipeline, stage)));
     }
     return json_pack("{si si so}", "microbatches", pipeline->microbatches, "interleave",
-                     pipeline->chunk_count / pipeline->stage_count, "stages", stages);
+                     pipeline->chunk_count / pipeline->stages.count, "stages", stages);
 }

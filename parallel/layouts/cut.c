@@ -149,6 +149,16 @@ const Cut *cut_refine(LayoutPool *pool, const Cut *cut, const Digits *digits) {
     return cut_of_parts(pool, parts, cut->part_count);
 }
 
+const Cut *cut_renumber(LayoutPool *pool, const Cut *cut, Renumbering *renumber, const void *context) {
+    Part parts[MAX_SPANS];
+    for (int index = 0; index < cut->part_count; index++) {
+        parts[index] = (Part){.extent = cut->parts[index].extent,
+                              .digits = renumber(&cut->parts[index].digits, context)};
+    }
+    const Cut *renumbered = cut_of_parts(pool, parts, cut->part_count);
+    return cut->halo.scale ? cut_with_halo(pool, cut->extent, renumbered, cut->halo) : renumbered;
+}
+
 void cut_stripe(const Cut *cut, int index, Stripe *stripe) {
     stripe->span_count = cut->part_count;
     for (int place = cut->part_count - 1; place >= 0; place--) {

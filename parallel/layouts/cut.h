@@ -53,6 +53,10 @@ bool cut_split(LayoutPool *pool, const Cut *cut, const int64_t *extents, int cou
 /* Divides every block further, by `digits`, so that each new block lies within the old one. */
 const Cut *cut_refine(LayoutPool *pool, const Cut *cut, const Digits *digits);
 
+/* The same parts and halo, with other digits in place of each part's. */
+typedef Digits Renumbering(const Digits *digits, const void *context);
+const Cut *cut_renumber(LayoutPool *pool, const Cut *cut, Renumbering *renumber, const void *context);
+
 /* The stripe of the block that has this index among digits_size(&cut->digits). */
 void cut_stripe(const Cut *cut, int index, Stripe *stripe);
 

@@ -33,6 +33,17 @@ const Layout *layout_on(LayoutPool *pool, const Layout *layout, RankRange ranks)
     return layout_keep(pool, &moved);
 }
 
+const Layout *layout_renumber(LayoutPool *pool, const Layout *layout, RankRange ranks, Renumbering *renumber,
+                              const void *context) {
+    Layout renumbered = *layout;
+    renumbered.ranks = ranks;
+    renumbered.partial = renumber(&layout->partial, context);
+    for (int axis = 0; axis < layout->rank; axis++) {
+        renumbered.cuts[axis] = cut_renumber(pool, layout->cuts[axis], renumber, context);
+    }
+    return layout_keep(pool, &renumbered);
+}
+
 const Layout *layout_reduced(LayoutPool *pool, const Layout *layout) {
     Layout reduced = *layout;
     reduced.partial = (Digits){0};

@@ -25,6 +25,10 @@ const Layout *layout_whole(LayoutPool *pool, const Shape *shape, RankRange ranks
 /* The same blocks on another range of as many ranks. */
 const Layout *layout_on(LayoutPool *pool, const Layout *layout, RankRange ranks);
 
+/* On another range, with other digits in place of its own. */
+const Layout *layout_renumber(LayoutPool *pool, const Layout *layout, RankRange ranks, Renumbering *renumber,
+                              const void *context);
+
 /* The same blocks, of a value that is not partial. */
 const Layout *layout_reduced(LayoutPool *pool, const Layout *layout);
 

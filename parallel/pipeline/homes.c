@@ -97,8 +97,8 @@ static int segment_in_chunk(const Pipeline *pipeline, int chunk, Phase phase) {
 
 /* For a node that is passed on as soon as it has arrived: the segment of its stage that it arrived for. */
 static int segment_on_own_stage(const Pipeline *pipeline, const Node *node) {
-    const int stage = pipeline_stage_of_layout(sharded_layout(pipeline->whole, node->results[0]));
-    return segment_in_chunk(pipeline, node->chunk % pipeline->stage_count == stage ? node->chunk : stage,
+    const int stage = pipeline_stage_of_layout(pipeline, sharded_layout(pipeline->whole, node->results[0]));
+    return segment_in_chunk(pipeline, node->chunk % pipeline->stages.count == stage ? node->chunk : stage,
                             node->phase);
 }
 

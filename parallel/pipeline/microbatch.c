@@ -1,8 +1,8 @@
 #include "parallel/pipeline/microbatch.h"
 
-#include <string.h>
+#include "core/integer.h"
 
-typedef Digits Conversion(const Digits *digits, int microbatches);
+#include <string.h>
 
 bool digits_have_microbatch(const Digits *digits, int microbatches) {
     const Digits digit = microbatch_digit(microbatches);
@@ -15,10 +15,10 @@ bool layout_has_microbatch(const Layout *layout, int microbatches) {
            digits_have_microbatch(&layout->partial, microbatches);
 }
 
-static Digits digits_to_virtual(const Digits *digits, int microbatches) {
+static Digits digits_to_virtual(const Digits *digits, const void *microbatches) {
     Digits scaled = *digits;
     for (int index = 0; index < scaled.count; index++) {
-        scaled.items[index].stride *= microbatches;
+        scaled.items[index].stride *= *(const int *)microbatches;
     }
     return scaled;
 }
@@ -27,47 +27,29 @@ Digits digits_to_real(const Digits *digits, int microbatches) {
     Digits real = {0};
     for (int index = 0; index < digits->count; index++) {
         const Digit digit = digits->items[index];
-        digits_append(&real, digit.stride < microbatches ? (Digit){1, digit.size / microbatches}
-                                                         : (Digit){digit.stride / microbatches, digit.size});
+        const int stride = (int)larger(digit.stride / microbatches, 1);
+        digits_append(&real,
+                      (Digit){stride, (int)larger(digit.stride * digit.size / microbatches, 1) / stride});
     }
     return real;
 }
 
-static const Cut *convert_cut(LayoutPool *pool, const Cut *cut, Conversion *convert, int microbatches) {
-    Part parts[MAX_SPANS];
-    for (int index = 0; index < cut->part_count; index++) {
-        parts[index] = (Part){.extent = cut->parts[index].extent,
-                              .digits = convert(&cut->parts[index].digits, microbatches)};
-    }
-    const Cut *converted = cut_of_parts(pool, parts, cut->part_count);
-    return cut->halo.scale ? cut_with_halo(pool, cut->extent, converted, cut->halo) : converted;
-}
-
-static const Layout *convert_layout(LayoutPool *pool, const Layout *layout, RankRange ranks,
-                                    Conversion *convert, int microbatches) {
-    Layout converted = *layout;
-    converted.ranks = ranks;
-    converted.partial = convert(&layout->partial, microbatches);
-    for (int axis = 0; axis < layout->rank; axis++) {
-        converted.cuts[axis] = convert_cut(pool, layout->cuts[axis], convert, microbatches);
-    }
-    return layout_keep(pool, &converted);
+static Digits renumber_to_real(const Digits *digits, const void *microbatches) {
+    return digits_to_real(digits, *(const int *)microbatches);
 }
 
 const Cut *cut_to_virtual(LayoutPool *pool, const Cut *cut, int microbatches) {
-    return convert_cut(pool, cut, digits_to_virtual, microbatches);
+    return cut_renumber(pool, cut, digits_to_virtual, &microbatches);
 }
 
 const Layout *layout_to_virtual(LayoutPool *pool, const Layout *layout, int microbatches) {
-    return convert_layout(pool, layout,
-                          (RankRange){layout->ranks.first * microbatches, layout->ranks.count * microbatches},
-                          digits_to_virtual, microbatches);
+    const RankRange ranks = {layout->ranks.first * microbatches, layout->ranks.count * microbatches};
+    return layout_renumber(pool, layout, ranks, digits_to_virtual, &microbatches);
 }
 
 const Layout *layout_to_real(LayoutPool *pool, const Layout *layout, int microbatches) {
-    return convert_layout(pool, layout,
-                          (RankRange){layout->ranks.first / microbatches, layout->ranks.count / microbatches},
-                          digits_to_real, microbatches);
+    const RankRange ranks = {layout->ranks.first / microbatches, layout->ranks.count / microbatches};
+    return layout_renumber(pool, layout, ranks, renumber_to_real, &microbatches);
 }
 
 /* The cut with the part's digits put before its own. */

@@ -6,6 +6,7 @@
 #ifndef WEFT_PARALLEL_PIPELINE_PIPELINE_H
 #define WEFT_PARALLEL_PIPELINE_PIPELINE_H
 
+#include "parallel/pipeline/ranges.h"
 #include "parallel/sharded.h"
 
 typedef enum { PASS_FORWARD, PASS_INPUT_GRADIENT, PASS_WEIGHT_GRADIENT, PASS_COUNT } Pass;
@@ -53,7 +54,7 @@ typedef LIST(Action) Timeline;
 
 typedef struct {
     const Sharded *whole;
-    int stage_count;
+    Stages stages; /* Of real ranks. */
     int chunk_count;
     int microbatches;
     bool defers_weights;
@@ -68,7 +69,7 @@ typedef struct {
 } Pipeline;
 
 typedef struct {
-    int stage_count;
+    Stages stages; /* Of real ranks. */
     int chunk_count;
     bool defers_weights; /* Their gradients get segments of their own, whose operands must then be kept. */
     LayoutPool *real_pool;
@@ -94,11 +95,12 @@ static inline int pipeline_after(const Pipeline *pipeline) {
 }
 
 static inline int pipeline_stage_of_segment(const Pipeline *pipeline, int segment) {
-    return segment / PASS_COUNT % pipeline->stage_count;
+    return segment / PASS_COUNT % pipeline->stages.count;
 }
 
-static inline int pipeline_stage_of_layout(const Layout *layout) {
-    return layout->ranks.first / layout->ranks.count;
+/* For a layout of virtual ranks. */
+static inline int pipeline_stage_of_layout(const Pipeline *pipeline, const Layout *layout) {
+    return stage_of_rank(&pipeline->stages, layout->ranks.first / pipeline->microbatches);
 }
 
 /* NULL for a variable of the step's own. */

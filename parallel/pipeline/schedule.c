@@ -124,8 +124,9 @@ static void add_handovers(Clock *clock, Arena *scratch) {
     const int *takers = first_takers(clock, scratch);
     for (int index = 0; index < pipeline->handovers.count; index++) {
         const Handover *handover = &pipeline->handovers.items[index];
-        Timeline *sender = &pipeline->timelines[pipeline_stage_of_layout(handover->source->layout)];
-        Timeline *receiver = &pipeline->timelines[pipeline_stage_of_layout(handover->target->layout)];
+        Timeline *sender = &pipeline->timelines[pipeline_stage_of_layout(pipeline, handover->source->layout)];
+        Timeline *receiver =
+            &pipeline->timelines[pipeline_stage_of_layout(pipeline, handover->target->layout)];
         const int maker = source_segment(pipeline, handover->source);
         for (int microbatch = 0; microbatch < pipeline->microbatches; microbatch++) {
             const int taker = takers[index * pipeline->microbatches + microbatch] - 1;
@@ -173,8 +174,8 @@ static void trace_lives(const Pipeline *pipeline, int stage, Interval *lives) {
         if (action->kind != ACTION_RUN) {
             const Handover *handover = &pipeline->handovers.items[action->index];
             touch(lives, pipeline,
-                  pipeline_stage_of_layout(handover->source->layout) == stage ? handover->source
-                                                                              : handover->target,
+                  pipeline_stage_of_layout(pipeline, handover->source->layout) == stage ? handover->source
+                                                                                        : handover->target,
                   action->microbatch, place);
             continue;
         }
@@ -191,7 +192,7 @@ static void trace_lives(const Pipeline *pipeline, int stage, Interval *lives) {
 static void count_slots(const Pipeline *pipeline, Arena *scratch) {
     Interval *lives =
         ARENA_ARRAY(scratch, Interval, (int64_t)pipeline->carried.count * pipeline->microbatches);
-    for (int stage = 0; stage < pipeline->stage_count; stage++) {
+    for (int stage = 0; stage < pipeline->stages.count; stage++) {
         trace_lives(pipeline, stage, lives);
     }
     for (int number = 0; number < pipeline->carried.count; number++) {
@@ -213,8 +214,8 @@ bool pipeline_schedule(Pipeline *pipeline, Arena *arena, Error *error) {
                    .arena = arena,
                    .done = ARENA_ARRAY(&scratch, int, pipeline->looped_count),
                    .finishes = ARENA_ARRAY(&scratch, double, pipeline->looped_count * pipeline->microbatches),
-                   .free = ARENA_ARRAY(&scratch, double, pipeline->stage_count)};
-    pipeline->timelines = ARENA_ARRAY(arena, Timeline, pipeline->stage_count);
+                   .free = ARENA_ARRAY(&scratch, double, pipeline->stages.count)};
+    pipeline->timelines = ARENA_ARRAY(arena, Timeline, pipeline->stages.count);
     while (take_next(&clock)) {
     }
     bool complete = true;
@@ -223,8 +224,8 @@ bool pipeline_schedule(Pipeline *pipeline, Arena *arena, Error *error) {
     }
     if (complete) {
         add_handovers(&clock, &scratch);
-        for (Timeline *timeline = pipeline->timelines; timeline < pipeline->timelines + pipeline->stage_count;
-             timeline++) {
+        for (Timeline *timeline = pipeline->timelines;
+             timeline < pipeline->timelines + pipeline->stages.count; timeline++) {
             if (timeline->count) {
                 qsort(timeline->items, timeline->count, sizeof(Action), compare_actions);
             }

@@ -156,7 +156,7 @@ static void finish(Splitter *splitter) {
 Pipeline *pipeline_split(const Sharded *whole, const PipelineShape *shape, Arena *arena, Error *error) {
     Pipeline *pipeline = ARENA_NEW(arena, Pipeline);
     *pipeline = (Pipeline){.whole = whole,
-                           .stage_count = shape->stage_count,
+                           .stages = shape->stages,
                            .chunk_count = shape->chunk_count,
                            .defers_weights = shape->defers_weights,
                            .microbatches = whole->microbatches,

@@ -36,12 +36,12 @@ static void run(Play *play, const Action *action) {
 static bool hand_over(Play *play, int stage, const Action *action) {
     const Pipeline *pipeline = play->pipeline;
     const Handover *handover = &pipeline->handovers.items[action->index];
-    const int sender = pipeline_stage_of_layout(handover->source->layout);
-    const int receiver = pipeline_stage_of_layout(handover->target->layout);
+    const int sender = pipeline_stage_of_layout(pipeline, handover->source->layout);
+    const int receiver = pipeline_stage_of_layout(pipeline, handover->target->layout);
     const bool receiving = stage == receiver;
     int *turns = &play->turns[(action->index * pipeline->microbatches + action->microbatch) * 2];
     if (action->kind == ACTION_BEGIN) {
-        turns[receiving] = ++play->counts[(sender * pipeline->stage_count + receiver) * 2 + receiving];
+        turns[receiving] = ++play->counts[(sender * pipeline->stages.count + receiver) * 2 + receiving];
     } else if (!turns[0] || !turns[1]) {
         return false;
     } else if (turns[0] != turns[1]) {
@@ -73,20 +73,20 @@ static bool advance(Play *play, int stage) {
 bool pipeline_verify(const Pipeline *pipeline, Error *error) {
     Arena scratch = {0};
     Play play = {.pipeline = pipeline,
-                 .places = ARENA_ARRAY(&scratch, int, pipeline->stage_count),
+                 .places = ARENA_ARRAY(&scratch, int, pipeline->stages.count),
                  .contents = ARENA_ARRAY(&scratch, int *, pipeline->carried.count),
                  .turns = ARENA_ARRAY(&scratch, int, 2 * pipeline->handovers.count * pipeline->microbatches),
-                 .counts = ARENA_ARRAY(&scratch, int, 2 * pipeline->stage_count * pipeline->stage_count)};
+                 .counts = ARENA_ARRAY(&scratch, int, 2 * pipeline->stages.count * pipeline->stages.count)};
     for (int number = 0; number < pipeline->carried.count; number++) {
         play.contents[number] = ARENA_ARRAY(&scratch, int, pipeline->carried.items[number]->slots);
     }
     for (bool moving = true; moving;) {
         moving = false;
-        for (int stage = 0; stage < pipeline->stage_count; stage++) {
+        for (int stage = 0; stage < pipeline->stages.count; stage++) {
             moving |= advance(&play, stage);
         }
     }
-    for (int stage = 0; stage < pipeline->stage_count && !play.fault; stage++) {
+    for (int stage = 0; stage < pipeline->stages.count && !play.fault; stage++) {
         play.fault = play.places[stage] < pipeline->timelines[stage].count
                          ? "the stages would wait for one another for ever"
                          : NULL;

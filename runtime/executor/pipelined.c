@@ -29,16 +29,13 @@ static int runs_of(const Pipeline *pipeline, int segment) {
     return segment < pipeline->looped_count ? pipeline->microbatches : 1;
 }
 
-static int stage_of_rank(const Pipeline *pipeline, int rank) {
-    return rank * pipeline->microbatches / (pipeline->whole->ranks / pipeline->stage_count);
-}
-
 /* Another stage's segment is there only to take part in setting up, for which one program serves. */
 void pipelined_programs(const Pipeline *pipeline, int rank, int threads, const Program **programs,
                         Arena *arena) {
     for (int segment = 0; segment <= pipeline_after(pipeline); segment++) {
         const Sharded *sharded = pipeline->segments[segment].sharded;
-        const bool own = pipeline_stage_of_segment(pipeline, segment) == stage_of_rank(pipeline, rank);
+        const bool own =
+            pipeline_stage_of_segment(pipeline, segment) == stage_of_rank(&pipeline->stages, rank);
         const Program **runs = &programs[part_number(pipeline, segment, 0)];
         for (int microbatch = 0; sharded && microbatch < runs_of(pipeline, segment); microbatch++) {
             runs[microbatch] =
@@ -138,7 +135,7 @@ Executor *pipelined_create(const Pipeline *pipeline, const Program *const *progr
     const int rank = transport_rank(spec->transport);
     Pipelined *pipelined = ARENA_NEW(arena, Pipelined);
     *pipelined = (Pipelined){.pipeline = pipeline,
-                             .timeline = &pipeline->timelines[stage_of_rank(pipeline, rank)],
+                             .timeline = &pipeline->timelines[stage_of_rank(&pipeline->stages, rank)],
                              .rank = rank,
                              .parts = ARENA_ARRAY(arena, Executor *, pipelined_program_count(pipeline))};
     allocate_carried(pipelined, arena, error);

@@ -4,6 +4,9 @@
 
 #include "strategy/strategy.h"
 
+/* The ranks that annotations speak of, for a message. */
+const char *annotated_ranks_text(const Strategy *strategy, Arena *arena);
+
 /* Sets each group's `shard`. Adds a line to the error, unless that is NULL, for each pattern that matches
  * nothing. */
 void shards_match(Group *groups, int count, const Parallelism *parallelism, Arena *arena, Error *error);

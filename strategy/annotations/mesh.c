@@ -4,15 +4,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool check_mesh(const Parallelism *parallelism, int ranks, Error *error) {
+const char *annotated_ranks_text(const Strategy *strategy, Arena *arena) {
+    const Stages *stages = &strategy->stages;
+    return arena_format(arena, "the %d rank%s%s", stages->grain, stages->grain == 1 ? "" : "s",
+                        stages->count == 1 ? ""
+                        : stages->ranks % stages->count == 0
+                            ? " of a stage"
+                            : " that all of the unequal stages are multiples of");
+}
+
+static bool check_mesh(const Strategy *strategy, Error *error) {
+    const Parallelism *parallelism = strategy->parallelism;
+    const int ranks = strategy->stages.grain;
     int64_t size = 1;
     for (int index = 0; index < parallelism->mesh.count && size <= MAX_RANKS; index++) {
         size *= parallelism->mesh.items[index].size;
     }
     if (ranks % size != 0) {
-        error_add_line(error, "%s: the mesh has %s%" PRId64 " places, which does not divide the %d rank%s",
-                       parallelism->mesh_place, size > MAX_RANKS ? "at least " : "", size, ranks,
-                       ranks == 1 ? "" : "s");
+        error_add_line(error, "%s: the mesh has %s%" PRId64 " places, which does not divide %s",
+                       parallelism->mesh_place, size > MAX_RANKS ? "at least " : "", size,
+                       annotated_ranks_text(strategy, strategy->assignment->graph->arena));
     }
     return ranks % size == 0;
 }
@@ -76,7 +87,7 @@ void layouts_apply(Strategy *strategy, const LayoutAnnotation *const *matches, E
     const Parallelism *parallelism = strategy->parallelism;
     Assignment *assignment = strategy->assignment;
     const Graph *graph = assignment->graph;
-    if (!check_mesh(parallelism, assignment->ranks, error)) {
+    if (!check_mesh(strategy, error)) {
         return;
     }
     Resolved *resolved = ARENA_ARRAY(graph->arena, Resolved, parallelism->layouts.count);

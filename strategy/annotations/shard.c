@@ -106,7 +106,8 @@ static void check_dimension(Check *check, int input, int axis) {
 }
 
 /* Blocks are numbered row-major, and adjacent ranks repeat one. */
-static void assign_digits(Check *check, int ranks) {
+static void assign_digits(Check *check, const Strategy *strategy) {
+    const int ranks = strategy->stages.grain;
     double asked = 1;
     int left = ranks;
     for (int index = 0; index < check->distinct.count; index++) {
@@ -117,8 +118,8 @@ static void assign_digits(Check *check, int ranks) {
         distinct->digit = (Digit){.stride = left, .size = (int)distinct->blocks};
     }
     if (asked * left != ranks) {
-        FAULT(check, "the strategy makes %.0f blocks, which does not divide the %d rank%s", asked, ranks,
-              ranks == 1 ? "" : "s");
+        FAULT(check, "the strategy makes %.0f blocks, which does not divide %s", asked,
+              annotated_ranks_text(strategy, check->arena));
     }
 }
 
@@ -180,7 +181,7 @@ void shard_apply(Strategy *strategy, const Group *group, Error *error) {
             }
         }
     }
-    assign_digits(&check, strategy->assignment->ranks);
+    assign_digits(&check, strategy);
     for (int index = 0; index < check.faults.count; index++) {
         error_add_line(error, "%s: node '%s' (%s): %s; [%s] would work", group->shard->place, group->name,
                        group->user->origin->op, check.faults.items[index], repaired_text(&check));

@@ -165,27 +165,30 @@ Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank)
 
 /* The last rank of a stage has the longest block of every cut, so only halos can make another fuller. Without
  * micro-batches, stages take turns. */
-Estimate estimate_step(const Sharded *sharded, const Cluster *cluster) {
+Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster) {
     bool has_halo = false;
     for (int id = 0; id < sharded->layouts.count; id++) {
         has_halo |= layout_has_halo(sharded->layouts.items[id]);
     }
-    const int stages = sharded->layouts.count ? sharded->ranks / sharded->layouts.items[0]->ranks.count : 1;
     const int affordable =
         (int)clamp(NODES_TO_LOOK_AT / (sharded->graph->nodes.count + 1), 1, MOST_RANKS_LOOKED_AT);
-    const int samples = stages > 1 ? stages : has_halo ? (int)smaller(affordable, sharded->ranks) : 1;
+    const int samples = stages->count > 1 ? stages->count
+                        : has_halo        ? (int)smaller(affordable, sharded->ranks)
+                                          : 1;
     double all_computing = 0;
     Estimate fullest = {0};
     Estimate slowest = {0};
     for (int sample = 0; sample < samples; sample++) {
-        const Estimate estimate = estimate_rank(
-            sharded, cluster, sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample));
+        const int rank = stages->count > 1
+                             ? stage_last_rank(stages, samples - 1 - sample)
+                             : sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample);
+        const Estimate estimate = estimate_rank(sharded, cluster, rank);
         all_computing += estimate.compute_seconds;
         fullest = estimate.peak_bytes > fullest.peak_bytes ? estimate : fullest;
         slowest = estimate_seconds(&estimate) > estimate_seconds(&slowest) ? estimate : slowest;
     }
     fullest.compute_seconds = slowest.compute_seconds;
     fullest.communication_seconds = slowest.communication_seconds;
-    fullest.bubble_seconds = stages > 1 ? all_computing - slowest.compute_seconds : 0;
+    fullest.bubble_seconds = stages->count > 1 ? all_computing - slowest.compute_seconds : 0;
     return fullest;
 }

@@ -24,7 +24,7 @@ typedef struct {
 } Estimate;
 
 /* The cluster has its defaults. */
-Estimate estimate_step(const Sharded *sharded, const Cluster *cluster);
+Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster);
 
 Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank);
 

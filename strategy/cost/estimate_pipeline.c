@@ -24,24 +24,24 @@ static void add_kept(const Pipeline *pipeline, Tally *tallies) {
     for (int index = 0; index < graph->variables.count; index++) {
         const Value *value = graph->variables.items[index];
         const Layout *layout = sharded_layout(pipeline->lasting, value);
-        ProgramMemory *memory = &tallies[pipeline_stage_of_layout(layout)].memory;
+        ProgramMemory *memory = &tallies[stage_of_rank(&pipeline->stages, layout->ranks.first)].memory;
         *(value->variable->role == ROLE_OPTIMIZER ? &memory->optimizer : &memory->parameters) +=
             layout_largest_bytes(layout, value);
     }
     for (int number = 0; number < pipeline->carried.count; number++) {
         const Carried *carried = pipeline->carried.items[number];
-        tallies[pipeline_stage_of_layout(carried->layout)].memory.activations +=
+        tallies[pipeline_stage_of_layout(pipeline, carried->layout)].memory.activations +=
             carried->slots * layout_largest_bytes(carried->layout, carried->value);
     }
 }
 
 static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies) {
-    const int members = pipeline->whole->ranks / pipeline->stage_count;
     for (int index = 0; index < pipeline->looped_count; index++) {
         Segment *segment = &pipeline->segments[index];
         const int stage = pipeline_stage_of_segment(pipeline, index);
         if (segment->sharded) {
-            const Estimate part = estimate_rank(segment->sharded, cluster, (stage + 1) * members - 1);
+            const int last = (stage_last_rank(&pipeline->stages, stage) + 1) * pipeline->microbatches - 1;
+            const Estimate part = estimate_rank(segment->sharded, cluster, last);
             segment->seconds = estimate_seconds(&part);
             add_program(&tallies[stage], &part, pipeline->microbatches);
         }
@@ -58,15 +58,13 @@ static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies
 /* The seconds of the segment before or after the loop. Stages that are not looked at count as the first. */
 static double time_outside(const Pipeline *pipeline, int segment, const Cluster *cluster, Tally *tallies) {
     const Sharded *sharded = pipeline->segments[segment].sharded;
-    const int stride = (int)ceil_divide(pipeline->stage_count - 1, MOST_UPDATES_LOOKED_AT - 1);
+    const int stride = (int)ceil_divide(pipeline->stages.count - 1, MOST_UPDATES_LOOKED_AT - 1);
     Estimate first = {0};
     double seconds = 0;
-    for (int stage = 0; sharded && stage < pipeline->stage_count; stage++) {
-        const bool looked_at = stage == 0 || stage == pipeline->stage_count - 1 || stage % stride == 0;
+    for (int stage = 0; sharded && stage < pipeline->stages.count; stage++) {
+        const bool looked_at = stage == 0 || stage == pipeline->stages.count - 1 || stage % stride == 0;
         const Estimate part =
-            looked_at
-                ? estimate_rank(sharded, cluster, (stage + 1) * cluster->ranks / pipeline->stage_count - 1)
-                : first;
+            looked_at ? estimate_rank(sharded, cluster, stage_last_rank(&pipeline->stages, stage)) : first;
         first = stage ? first : part;
         add_program(&tallies[stage], &part, 1);
         seconds = fmax(seconds, estimate_seconds(&part));
@@ -76,7 +74,7 @@ static double time_outside(const Pipeline *pipeline, int segment, const Cluster 
 
 bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *estimate, Arena *arena,
                        Error *error) {
-    Tally *tallies = ARENA_ARRAY(arena, Tally, pipeline->stage_count);
+    Tally *tallies = ARENA_ARRAY(arena, Tally, pipeline->stages.count);
     Cluster bare = *cluster;
     bare.residents = (Residents){0}; /* They count once, not for each program. */
     time_loop(pipeline, &bare, tallies);
@@ -87,7 +85,7 @@ bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *est
                            time_outside(pipeline, pipeline_after(pipeline), &bare, tallies);
     add_kept(pipeline, tallies);
     int64_t looped_nodes = 0;
-    StageEstimate *stages = ARENA_ARRAY(arena, StageEstimate, pipeline->stage_count);
+    StageEstimate *stages = ARENA_ARRAY(arena, StageEstimate, pipeline->stages.count);
     for (int index = 0; index < pipeline->looped_count; index++) {
         const Segment *segment = &pipeline->segments[index];
         stages[pipeline_stage_of_segment(pipeline, index)].seconds +=
@@ -96,11 +94,11 @@ bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *est
     }
     *estimate = (Estimate){0};
     double busiest = 0;
-    for (int stage = 0; stage < pipeline->stage_count; stage++) {
+    for (int stage = 0; stage < pipeline->stages.count; stage++) {
         Estimate own = estimate_of_memory(cluster, &tallies[stage].memory,
                                           pipeline->whole->graph->nodes.count +
-                                              looped_nodes * pipeline->microbatches / pipeline->stage_count);
-        own.rank = (stage + 1) * cluster->ranks / pipeline->stage_count - 1;
+                                              looped_nodes * pipeline->microbatches / pipeline->stages.count);
+        own.rank = stage_last_rank(&pipeline->stages, stage);
         own.compute_seconds = estimate->compute_seconds;
         stages[stage].peak_bytes = own.peak_bytes;
         *estimate = own.peak_bytes > estimate->peak_bytes ? own : *estimate;

@@ -7,10 +7,12 @@
 
 enum { MOST_MESHES = 8 };
 
-/* Has an axis end wherever one of the annotations' digits does, as far as they fit together. */
+/* Has an axis end at the stages' grain, and wherever one of the annotations' digits does, as far as they fit
+ * together. */
 static Mesh annotated_mesh(const Units *units, int ranks) {
-    int bounds[MAX_MESH_AXES + 1] = {ranks, 1};
-    int count = 2;
+    const int grain = units->strategy->stages.grain;
+    int bounds[MAX_MESH_AXES + 1] = {ranks, grain < ranks ? grain : 1, 1};
+    int count = bounds[1] > 1 ? 3 : 2;
     for (int place = 0; place < units->strategy->leaders.count; place++) {
         const Node *node = units->strategy->leaders.items[place];
         for (int factor = 0; factor < node->rule->factor_count; factor++) {
@@ -43,7 +45,8 @@ Meshes meshes_for(const Units *units, const Cluster *cluster, Arena *arena) {
     const int ranks = cluster->ranks;
     const Mesh annotated = annotated_mesh(units, ranks);
     Meshes meshes = {0};
-    for (int inner = 2; inner < ranks && meshes.count < MOST_MESHES && annotated.axis_count < 2; inner++) {
+    const bool is_open = annotated.axis_count < 2 && units->strategy->stages.grain == ranks;
+    for (int inner = 2; inner < ranks && meshes.count < MOST_MESHES && is_open; inner++) {
         const int node = (int)smaller(cluster->ranks_per_node, ranks);
         if (ranks % inner == 0 && (node % inner == 0 || inner % node == 0)) {
             LIST_PUSH(arena, &meshes, (Mesh){.axis_count = 2, .axes = {{inner, ranks / inner}, {1, inner}}});

@@ -100,6 +100,22 @@ static void divide_into_microbatches(Strategy *strategy, Arena *arena) {
     follow_all(strategy);
 }
 
+static void move_to_stage(const Strategy *strategy, const Node *node, const Stages *stages) {
+    LayoutPool *pool = strategy->assignment->pool;
+    const int stage = strategy_stage(strategy, node);
+    NodeCuts *cuts = &strategy_choice(strategy, node)->cuts;
+    cuts->ranks = stage_ranks(stages, stage);
+    for (int factor = 0; factor < node->rule->factor_count; factor++) {
+        const Cut *cut =
+            cuts->factors[factor] ? cut_on_stage(pool, cuts->factors[factor], stages, stage) : NULL;
+        cuts->factors[factor] = cut && cut->digits.count ? cut : NULL;
+    }
+    for (int index = 0; index < node->rule->result_count; index++) {
+        const Layout **pinned = &strategy->assignment->pinned[node->results[index]->id];
+        *pinned = *pinned ? layout_on_stage(pool, *pinned, stages, stage) : NULL;
+    }
+}
+
 const Assignment *stages_assign(const Strategy *strategy, Arena *arena) {
     if (strategy->staging.stages == 1 && strategy->staging.microbatches == 1) {
         return strategy->assignment;
@@ -109,16 +125,12 @@ const Assignment *stages_assign(const Strategy *strategy, Arena *arena) {
     if (staged.staging.microbatches > 1) {
         divide_into_microbatches(&staged, arena);
     }
+    const Stages stages = {.count = strategy->stages.count,
+                           .ranks = strategy->stages.ranks * assignment->microbatches,
+                           .grain = strategy->stages.grain * assignment->microbatches};
     for (int id = 0; id < assignment->graph->nodes.count; id++) {
-        const Node *node = assignment->graph->nodes.items[id];
-        const RankRange ranks = {assignment->nodes[id].chunk % staged.staging.stages * assignment->ranks,
-                                 assignment->ranks};
-        assignment->nodes[id].cuts.ranks = ranks;
-        for (int index = 0; index < node->rule->result_count; index++) {
-            const Layout **pinned = &assignment->pinned[node->results[index]->id];
-            *pinned = *pinned ? layout_on(assignment->pool, *pinned, ranks) : NULL;
-        }
+        move_to_stage(&staged, assignment->graph->nodes.items[id], &stages);
     }
-    assignment->ranks *= staged.staging.stages;
+    assignment->ranks = stages.ranks;
     return assignment;
 }

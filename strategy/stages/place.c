@@ -9,6 +9,7 @@ enum { BISECTIONS = 30 };
 
 /* The forward pass as a line that can be cut between the user's nodes. */
 typedef struct {
+    const Stages *stages;
     int count;
     double *elapsed; /* By place: the seconds of all nodes up to there, with their gradients. */
     double *tolls;   /* What a cut after that place adds to each side, or infinity where there can be none. */
@@ -47,7 +48,8 @@ static Line line_create(const Strategy *strategy, const Cluster *cluster, const 
     const Link *link =
         &cluster->rates.links[cluster->ranks > cluster->ranks_per_node ? LEVEL_NETWORK : LEVEL_PACKAGE];
     const double sharers = cluster->ranks > cluster->ranks_per_node ? cluster->ranks_per_node : 1;
-    Line line = {.count = strategy->leaders.count,
+    Line line = {.stages = &strategy->stages,
+                 .count = strategy->leaders.count,
                  .elapsed = ARENA_ARRAY(arena, double, strategy->leaders.count),
                  .tolls = ARENA_ARRAY(arena, double, strategy->leaders.count)};
     const Node *next = NULL;
@@ -66,12 +68,18 @@ static Line line_create(const Strategy *strategy, const Cluster *cluster, const 
     return line;
 }
 
+/* How much of the widest stage's work the chunk's does in the same time. */
+static double chunk_speed(const Line *line, int chunk) {
+    return (double)stage_ranks(line->stages, chunk % line->stages->count).count / stages_widest(line->stages);
+}
+
 /* Makes each chunk as long as the limit allows, leaving a cut for each later one. True if the last then fits
  * too. */
-static bool cut_within(const Line *line, int cuts_left, int chunks, double limit, int *ends) {
+static bool cut_within(const Line *line, int cuts_left, int chunks, double seconds, int *ends) {
     double start = 0;
     int place = 0;
     for (int chunk = 0; chunk < chunks - 1; chunk++) {
+        const double limit = seconds * chunk_speed(line, chunk);
         int best = -1;
         int left_after_best = 0;
         for (int left = cuts_left;
@@ -94,7 +102,7 @@ static bool cut_within(const Line *line, int cuts_left, int chunks, double limit
         place = best + 1;
     }
     ends[chunks - 1] = line->count - 1;
-    return line->elapsed[line->count - 1] - start <= limit;
+    return line->elapsed[line->count - 1] - start <= seconds;
 }
 
 static bool balance(const Strategy *strategy, const Line *line, int *ends, Error *error) {
@@ -109,7 +117,7 @@ static bool balance(const Strategy *strategy, const Line *line, int *ends, Error
         return REFUSE(error, "%s: the model can be cut into at most %d parts, not %d",
                       strategy->parallelism->place, cuts + 1, chunks);
     }
-    enough *= 2;
+    enough *= 2 / chunk_speed(line, 0);
     double too_little = 0;
     for (int round = 0; round < BISECTIONS; round++) {
         const double middle = (too_little + enough) / 2;

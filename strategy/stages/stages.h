@@ -1,7 +1,7 @@
 /* Pipeline stages: which part of the forward pass runs on which ranks.
  *
- * A strategy is always made for the ranks of one stage. Staging then gives each node its stage's range, and
- * with micro-batches their digit too. */
+ * A strategy is always made for the ranks of the widest stage. Staging then gives each node its stage's
+ * range, and with micro-batches their digit too. */
 #ifndef WEFT_STRATEGY_STAGES_H
 #define WEFT_STRATEGY_STAGES_H
 

@@ -26,6 +26,29 @@ TEST(pipeline, stages_and_uneven_microbatches_give_one_ranks_losses) {
         "--set=parallel={stages: 2, mesh: {dp: 2, tp: 2}, layouts: {'*.up.weight': [null, tp]}, zero: 3}");
 }
 
+static int last_rank_of(const json_t *plan, int stage) {
+    const json_t *stages = json_object_get(json_object_get(plan, "pipeline"), "stages");
+    return (int)json_integer_value(
+        json_array_get(json_object_get(json_array_get(stages, stage), "ranks"), 1));
+}
+
+TEST(pipeline, stages_need_not_divide_the_ranks) {
+    const json_t *plan =
+        PLAN(transformer_job(), "--ranks=3", "--set=parallel={mode: data_parallel, stages: 2}");
+    CHECK(last_rank_of(plan, 0) == 0 && stage_of(plan, "h0.down") == 0 && stage_of(plan, "h1.down") == 1);
+    plan = PLAN(transformer_job(),
+                "--set=parallel={stages: 2, microbatches: 2, cluster: {nodes: 3, ranks_per_node: 3}}");
+    CHECK(last_rank_of(plan, 0) == 2);
+    plan = PLAN(transformer_job(), "--ranks=6", "--save", test_path("plan.json"),
+                "--set=parallel={stages: 4, microbatches: 2, zero: 3}");
+    CHECK(last_rank_of(plan, 1) == 2 && last_rank_of(plan, 2) == 3);
+    CHECK(last_rank_of(PLAN(transformer_job(), "--ranks=8",
+                            "--set=parallel={stages: 3, microbatches: 2, mesh: {tp: 2}}"),
+                       1) == 3);
+    const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
+    CHECK_SAME_LOSSES(alone, "--ranks=6", "--set=parallel.plan=plan.json");
+}
+
 TEST(pipeline, a_run_goes_on_with_other_stages) {
     const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
     static const char *const PARALLEL[] = {"{stages: 2, microbatches: 3}", "{}",
@@ -58,8 +81,10 @@ TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
 }
 
 TEST(pipeline, impossible_stages_are_refused) {
-    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=4", "--set=parallel.stages=3"), 2,
-                  "3 stages need a multiple of 3 ranks, not 4");
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.stages=3"), 2,
+                  "3 stages need at least as many ranks, but the job has 2");
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=5", "--set=parallel={stages: 2, mesh: {tp: 2}}"),
+                  2, "does not divide the 1 rank that all of the unequal stages are multiples of");
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.stages=[['h1.*'], ['h0.*']]"),
                   2, "node 'h1.norm1' is placed in stage 0, but needs a result of stage 1");
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=200", "--set=parallel.stages=200"), 2,

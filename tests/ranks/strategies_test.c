@@ -108,7 +108,7 @@ static const Plan *plan_a_pipeline(Graph *graph, Dice *dice, Cluster cluster) {
     Variable *first = graph->variables.items[1]->variable;
     first->batched = first->role == ROLE_INPUT;
     graph->outputs.count = 0;
-    Staging staging = {.stages = (int)greatest_common_divisor(cluster.ranks, dice_between(dice, 1, 4))};
+    Staging staging = {.stages = (int)smaller(cluster.ranks, dice_between(dice, 1, 4))};
     staging.interleave = 1 + dice_chance(dice, 0.3);
     staging.microbatches = (int)dice_between(dice, 1, 5);
     Error *refusal = ARENA_NEW(test_arena, Error);
