@@ -23,6 +23,9 @@ add_library(weft_objects OBJECT ${sources} ${generated_sources})
 add_dependencies(weft_objects weft_generated)
 target_link_libraries(weft_objects PRIVATE weft_dependencies)
 set_source_files_properties(core/dtype.c PROPERTIES COMPILE_OPTIONS -O3) # Its loops are left to the vectoriser.
+# A stage's eight chains of dependent instructions overlap only if they are interleaved.
+set_source_files_properties(ops/kernels/sweep/stages_simd.c PROPERTIES
+                            COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 set(WEFT_OBJECTS $<TARGET_OBJECTS:weft_objects>)
 
 string(REGEX MATCH "x86_64|AMD64" WEFT_X86 ${CMAKE_SYSTEM_PROCESSOR})

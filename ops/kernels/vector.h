@@ -84,6 +84,11 @@ ALWAYS_INLINE Vector vector_absolute(Vector x) {
     return (Vector)((VectorMask)x & INT32_MAX);
 }
 
+/* A NaN in x stays. */
+ALWAYS_INLINE Vector vector_clamp(Vector x, Vector low, Vector high) {
+    return NATIVE_MINIMUM(high, NATIVE_MAXIMUM(low, x));
+}
+
 ALWAYS_INLINE Vector vector_square_root(Vector x) {
     return NATIVE_SQUARE_ROOT(x);
 }
@@ -94,7 +99,7 @@ ALWAYS_INLINE Vector vector_exp(Vector x) {
     typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
     /* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
     const float rounder = 0x1.8p23F + 126;
-    x = NATIVE_MINIMUM(vector_of(89), NATIVE_MAXIMUM(vector_of(-87.5F), x));
+    x = vector_clamp(x, vector_of(-87.5F), vector_of(89));
     const Vector rounded = x * 1.44269504F + rounder;
     const Vector n = rounded - rounder;
     const Vector r = x - n * 0.693359375F + n * 2.12194440e-4F; /* x - n log(2), with log(2) in two parts. */

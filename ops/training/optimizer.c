@@ -120,15 +120,17 @@ static Value *running_rows(Graph *graph, const Trainee *trainee, const char *wha
     return build_add(graph, rows, change);
 }
 
+static Value *over_root(Graph *graph, Value *x, Value *squares, double epsilon) {
+    return build_ternary(graph, MAP_OVER_ROOT, x, squares, build_scalar(graph, x->dtype, epsilon));
+}
+
 /* As in torch.optim.SparseAdam. */
 static Value *lazy_adam_direction(Graph *graph, const Trainee *trainee, Value *gradient) {
     const Hyperparameters *settings = trainee->settings;
     Value *first = running_rows(graph, trainee, "exp_avg", gradient, settings->betas[0]);
     Value *second = running_rows(graph, trainee, "exp_avg_sq", build_multiply(graph, gradient, gradient),
                                  settings->betas[1]);
-    Value *root =
-        build_with_scalar(graph, MAP_ADD, build_unary(graph, MAP_SQUARE_ROOT, second), settings->epsilon);
-    return build_where(graph, trainee->used, build_divide(graph, first, root),
+    return build_where(graph, trainee->used, over_root(graph, first, second, settings->epsilon),
                        build_scalar(graph, first->dtype, 0));
 }
 
@@ -144,7 +146,7 @@ static Value *adam_direction(Trainer *trainer, const Trainee *trainee, Value *gr
         Value *largest = state(graph, trainee->parameter, "max_exp_avg_sq", 0);
         second = updated(graph, largest, build_binary(graph, MAP_MAXIMUM, largest, second));
     }
-    return build_divide(graph, first, build_add(graph, build_unary(graph, MAP_SQUARE_ROOT, second), epsilon));
+    return build_ternary(graph, MAP_OVER_ROOT, first, second, epsilon);
 }
 
 static Value *adagrad_direction(Graph *graph, const Trainee *trainee, Value *gradient) {
@@ -156,8 +158,7 @@ static Value *adagrad_direction(Graph *graph, const Trainee *trainee, Value *gra
     } else {
         sum = updated(graph, sum, build_ternary(graph, MAP_MULTIPLY_ADD, gradient, gradient, sum));
     }
-    Value *root = build_unary(graph, MAP_SQUARE_ROOT, sum);
-    return build_divide(graph, gradient, build_with_scalar(graph, MAP_ADD, root, trainee->settings->epsilon));
+    return over_root(graph, gradient, sum, trainee->settings->epsilon);
 }
 
 /* `clip` is NULL, or what every gradient is multiplied by. */

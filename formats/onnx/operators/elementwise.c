@@ -90,19 +90,12 @@ static Value *lower_clip(Lowering *node) {
                    node->inputs[2]);
 }
 
-static Value *hard_sigmoid(Lowering *node, Value *x, double slope, double offset) {
-    Value *line = build_with_scalar(node->graph, MAP_ADD, build_scale(node->graph, x, slope), offset);
+static Value *lower_hard_sigmoid(Lowering *node) {
+    Value *x = node->inputs[0];
+    Value *scaled = build_scale(node->graph, x, attribute_real(node, "alpha", 0.2));
+    Value *line = build_with_scalar(node->graph, MAP_ADD, scaled, attribute_real(node, "beta", 0.5));
     return bounded(node, bounded(node, line, MAP_LESS, scalar_like(node, x, 0)), MAP_GREATER,
                    scalar_like(node, x, 1));
-}
-
-static Value *lower_hard_sigmoid(Lowering *node) {
-    return hard_sigmoid(node, node->inputs[0], attribute_real(node, "alpha", 0.2),
-                        attribute_real(node, "beta", 0.5));
-}
-
-static Value *lower_hard_swish(Lowering *node) {
-    return build_multiply(node->graph, node->inputs[0], hard_sigmoid(node, node->inputs[0], 1.0 / 6, 0.5));
 }
 
 static Value *exceeds(Lowering *node, double threshold) {
@@ -202,7 +195,6 @@ const Operator ELEMENTWISE_OPERATORS[] = {
     {"Elu", lower_elu, 1, "X", "alpha"},
     {"Gelu", lower_gelu, 1, "X", "approximate"},
     {"HardSigmoid", lower_hard_sigmoid, 1, "X", "alpha beta"},
-    {"HardSwish", lower_hard_swish, 1, "X", ""},
     {"Identity", lower_identity, 1, "input~", "", "Stops the gradient where it was `detach()`."},
     {"IsInf", lower_is_infinite, 1, "X", "detect_negative detect_positive"},
     {"LeakyRelu", lower_leaky_relu, 1, "X", "alpha"},

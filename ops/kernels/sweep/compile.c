@@ -2,10 +2,8 @@
 #include "core/integer.h"
 #include "ops/kernels/sweep/plan.h"
 
-enum {
-    MAX_VALUES = MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS,
-    MOST_F32_TERMS = 64, /* A total of more tiles than this is kept in f64, so that its error stays small. */
-};
+/* A total of more tiles than this is kept in f64, so that its error stays small. */
+enum { MOST_F32_TERMS = 64 };
 
 /* The steps while they are being simplified. */
 typedef struct {
@@ -65,8 +63,7 @@ static void absorb_product(Listing *listing, SweepStep *sum) {
 }
 
 static void store_held(Sweep *sweep, Listing *listing) {
-    listing->numbers[listing->held] = sweep->value_count++;
-    sweep->stages[sweep->stage_count++] = (Stage){sweep->code->store, {listing->numbers[listing->held]}};
+    sweep->stages[sweep->stage_count - 1].result = listing->numbers[listing->held] = sweep->value_count++;
 }
 
 /* A result is stored unless the next stage is its only use. */
@@ -75,13 +72,12 @@ static void add_stage(Sweep *sweep, Listing *listing, int step) {
     int count = map_info(source->map)->operand_count;
     int held = NOT_HELD;
     for (int operand = 0; operand < count; operand++) {
-        bool takes = source->operands[operand] == listing->held && sweep->code->maps[source->map][operand];
-        held = takes ? operand : held;
+        held = source->operands[operand] == listing->held ? operand : held;
     }
     if (listing->held >= 0 && listing->uses[listing->held] > (held != NOT_HELD)) {
         store_held(sweep, listing);
     }
-    Stage stage = {.code = sweep->code->maps[source->map][held]};
+    Stage stage = {.code = sweep->code->maps[source->map][held], .result = NOT_STORED};
     for (int operand = 0; operand < count; operand++) {
         stage.operands[operand] = listing->numbers[source->operands[operand]];
         if (source->operands[operand] < sweep->input_count) {
@@ -117,8 +113,7 @@ static void list_stages(Sweep *sweep, Listing *listing) {
 /* The stage that stores an output's value, unless an earlier output has claimed it. */
 static int claim_store(const Sweep *sweep, const Port *port) {
     for (int stage = 0; stage < sweep->stage_count; stage++) {
-        bool stores = sweep->stages[stage].code == sweep->code->store &&
-                      sweep->stages[stage].operands[0] == port->output.value;
+        bool stores = sweep->stages[stage].result == port->output.value;
         for (const Port *earlier = sweep->ports; stores && earlier < port; earlier++) {
             stores = earlier->store != stage;
         }
@@ -174,7 +169,7 @@ Sweep *sweep_create(const SweepSpec *spec, Arena *arena) {
         .input_count = spec->input_count,
         .port_count = spec->input_count + spec->output_count,
         .ports = ARENA_ARRAY(arena, Port, spec->input_count + spec->output_count),
-        .stages = ARENA_ARRAY(arena, Stage, 2 * spec->step_count + 1),
+        .stages = ARENA_ARRAY(arena, Stage, spec->step_count + 1),
         .value_count = spec->input_count,
     };
     Listing listing = {.spec = spec, .held = -1};

@@ -6,7 +6,9 @@
 #include "ops/kernels/sweep.h"
 
 enum {
-    MAX_STAGES = 2 * MAX_SWEEP_STEPS + 1,
+    MAX_STAGES = MAX_SWEEP_STEPS + 1,
+    MAX_VALUES = MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS,
+    NOT_STORED = MAX_VALUES,
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
     NOT_HELD = MAX_MAP_OPERANDS,
     CACHE_LINE = 64,
@@ -25,12 +27,14 @@ typedef void StageCode(void);
 typedef struct {
     StageCode *code;
     int operands[MAX_MAP_OPERANDS];
+    int result; /* NOT_STORED if only the next stage needs it. */
 } Stage;
 
 /* A stage with the places of its operands in the tile at hand. */
 typedef struct {
     StageCode *code;
     TileValue operands[MAX_MAP_OPERANDS];
+    TileValue result; /* Without data if it is not stored. */
 } BoundStage;
 
 /* Memory to fetch in step with a tile. These are integers, since they may pass the end of a tensor. */
@@ -43,10 +47,8 @@ typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t colu
 
 typedef struct {
     int64_t chunk; /* In elements. */
-    /* By function, and by the operand that the stage before has left in registers, or NOT_HELD. Some
-     * functions have only the last. */
+    /* By function, and by the operand that the stage before has left in registers, or NOT_HELD. */
     StageCode *maps[MAP_COUNT][NOT_HELD + 1];
-    StageCode *store; /* Of what is in registers, to operand 0. */
     StageCode *stop;
     /* Takes each chunk from element `start` up to `end` through the stages. */
     void (*run)(const BoundStage *stages, int64_t start, int64_t end, const Upcoming *upcoming);

@@ -24,7 +24,7 @@ typedef struct {
     int64_t columns;
     char *tiles[MAX_SWEEP_TENSORS];
     const char *loaded[MAX_SWEEP_TENSORS]; /* The whole tile that an input's tray still holds, if any. */
-    float *values[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    float *values[NOT_STORED + 1];
     BoundStage stages[MAX_STAGES];
 } Share;
 
@@ -157,11 +157,12 @@ static void reduce_tile(const Share *share, int index) {
 
 static void bind_stages(Share *share, float *const *places) {
     for (int index = 0; index < share->sweep->stage_count; index++) {
-        const int *operands = share->sweep->stages[index].operands;
-        TileValue *bound = share->stages[index].operands;
-        bound[0].data = (char *)places[operands[0]];
-        bound[1].data = (char *)places[operands[1]];
-        bound[2].data = (char *)places[operands[2]];
+        const Stage *stage = &share->sweep->stages[index];
+        BoundStage *bound = &share->stages[index];
+        bound->operands[0].data = (char *)places[stage->operands[0]];
+        bound->operands[1].data = (char *)places[stage->operands[1]];
+        bound->operands[2].data = (char *)places[stage->operands[2]];
+        bound->result.data = (char *)places[stage->result];
     }
 }
 
@@ -169,7 +170,8 @@ static void bind_stages(Share *share, float *const *places) {
 static void run_remainder(Share *share, int64_t start, int64_t count) {
     const Sweep *sweep = share->sweep;
     static const Upcoming NOTHING = {0};
-    float *trays[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS];
+    float *trays[NOT_STORED + 1];
+    trays[NOT_STORED] = NULL;
     size_t bytes = (size_t)(count - start) * sizeof(float);
     for (int index = 0; index < sweep->value_count; index++) {
         trays[index] = share_tray(share, index);
@@ -324,7 +326,7 @@ static bool overwrites_later_read(const Sweep *sweep, const SweepCall *call, int
 
 static void start_stages(Share *share) {
     const Sweep *sweep = share->sweep;
-    bool whole_tile[MAX_SWEEP_TENSORS + MAX_SWEEP_STEPS] = {0};
+    bool whole_tile[NOT_STORED + 1] = {0};
     for (int index = 0; index < sweep->port_count; index++) {
         const Port *port = &sweep->ports[index];
         whole_tile[index < sweep->input_count ? index : port->output.value] = !port->uniform;
@@ -332,6 +334,7 @@ static void start_stages(Share *share) {
     for (int index = 0; index <= sweep->stage_count; index++) {
         BoundStage *bound = &share->stages[index];
         bound->code = sweep->stages[index].code;
+        bound->result.mask = whole_tile[sweep->stages[index].result] ? -1 : 0;
         for (int operand = 0; operand < MAX_MAP_OPERANDS; operand++) {
             bound->operands[operand].mask = whole_tile[sweep->stages[index].operands[operand]] ? -1 : 0;
         }
@@ -351,6 +354,7 @@ static void share_start(Share *share, const Sweep *sweep, const SweepCall *call,
     for (int index = 0; index < sweep->value_count; index++) {
         share->values[index] = share_tray(share, index);
     }
+    share->values[NOT_STORED] = NULL;
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
         share->in_place[index] = sweep->ports[index].store >= 0 && !overwrites_later_read(sweep, call, index);
     }

@@ -14,8 +14,6 @@ enum { CHUNK_VECTORS = 8, CHUNK_BYTES = CHUNK_VECTORS * sizeof(Vector) };
 
 typedef STAGE(StageFunction);
 
-#define CALL_NEXT(...) ((StageFunction *)stage[1].code)(stage + 1, at, __VA_ARGS__)
-
 typedef Vector Formula(Vector x, Vector y, Vector z);
 
 /* What a stage applies to each vector of its chunk. */
@@ -24,13 +22,14 @@ typedef struct {
     const float *operands[MAX_MAP_OPERANDS];
 } Application;
 
-ALWAYS_INLINE float *operand_chunk(const BoundStage *stage, int64_t at, int operand) {
-    return (float *)(stage->operands[operand].data + (at & stage->operands[operand].mask));
+ALWAYS_INLINE float *chunk_of(TileValue value, int64_t at) {
+    return (float *)(value.data + (at & value.mask));
 }
 
 ALWAYS_INLINE Application application_of(const BoundStage *stage, int64_t at, int held) {
-    return (Application){
-        held, {operand_chunk(stage, at, 0), operand_chunk(stage, at, 1), operand_chunk(stage, at, 2)}};
+    return (Application){held,
+                         {chunk_of(stage->operands[0], at), chunk_of(stage->operands[1], at),
+                          chunk_of(stage->operands[2], at)}};
 }
 
 ALWAYS_INLINE Vector operand_vector(Application application, int operand, int number, Vector held) {
@@ -49,23 +48,29 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
     return x;
 }
 
-#define DEFINE_STAGE(name, formula, held)                                                             \
-    static inline STAGE(name) {                                                                       \
-        const Application with = application_of(stage, at, (held));                                   \
-        CALL_NEXT(apply(formula, with, 0, a), apply(formula, with, 1, b), apply(formula, with, 2, c), \
-                  apply(formula, with, 3, d), apply(formula, with, 4, e), apply(formula, with, 5, f), \
-                  apply(formula, with, 6, g), apply(formula, with, 7, h));                            \
+/* A jump takes as long as a cheap function, so storing is not a stage of its own. */
+// NOLINTNEXTLINE(readability-function-size)
+ALWAYS_INLINE STAGE(pass_on) {
+    if (stage->result.data) {
+        float *to = chunk_of(stage->result, at);
+        vector_store(to, a);
+        vector_store(to + LANES, b);
+        vector_store(to + 2 * LANES, c);
+        vector_store(to + 3 * LANES, d);
+        vector_store(to + 4 * LANES, e);
+        vector_store(to + 5 * LANES, f);
+        vector_store(to + 6 * LANES, g);
+        vector_store(to + 7 * LANES, h);
     }
+    ((StageFunction *)stage[1].code)(stage + 1, at, a, b, c, d, e, f, g, h);
+}
 
-/* Beside a costly function, a loop and a trip through L1 cost little, and they keep the code small. */
-#define DEFINE_LOOPING_STAGE(name, formula)                                              \
-    static inline STAGE(name) {                                                          \
-        (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)h;          \
-        Vector to[CHUNK_VECTORS];                                                        \
-        for (int number = 0; number < CHUNK_VECTORS; number++) {                         \
-            to[number] = apply(formula, application_of(stage, at, NOT_HELD), number, a); \
-        }                                                                                \
-        CALL_NEXT(to[0], to[1], to[2], to[3], to[4], to[5], to[6], to[7]);               \
+#define DEFINE_STAGE(name, formula, held)                                                            \
+    static inline STAGE(name) {                                                                      \
+        const Application with = application_of(stage, at, (held));                                  \
+        pass_on(stage, at, apply(formula, with, 0, a), apply(formula, with, 1, b),                   \
+                apply(formula, with, 2, c), apply(formula, with, 3, d), apply(formula, with, 4, e),  \
+                apply(formula, with, 5, f), apply(formula, with, 6, g), apply(formula, with, 7, h)); \
     }
 
 /* A stage has as many arguments as registers, and x != x finds NaN. */
@@ -80,20 +85,9 @@ static Vector by_lane(Map map, Vector x, Vector y, Vector z) {
     DEFINE_STAGE(x_held_##id, formula_##id, 0)                        \
     DEFINE_STAGE(y_held_##id, formula_##id, 1)                        \
     DEFINE_STAGE(z_held_##id, formula_##id, 2)                        \
-    DEFINE_LOOPING_STAGE(looping_##id, formula_##id)                  \
     DEFINE_STAGE(none_held_##id, formula_##id, NOT_HELD)
 #include "ops/primitives/elementwise/list.h"
 #undef MAP
-
-static STAGE(store) {
-    float *to = operand_chunk(stage, at, 0);
-    const Vector chunk[CHUNK_VECTORS] = {a, b, c, d, e, f, g, h};
-#pragma GCC unroll 8
-    for (int number = 0; number < CHUNK_VECTORS; number++) {
-        vector_store(to + number * LANES, chunk[number]);
-    }
-    CALL_NEXT(a, b, c, d, e, f, g, h);
-}
 
 static STAGE(stop) {
     (void)stage, (void)at, (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)h;
@@ -115,22 +109,18 @@ static void run(const BoundStage *first, int64_t start, int64_t end, const Upcom
 }
 
 /* Stages that this table leaves out are never compiled. */
-#define LOOPS(traits) (((traits) & (COSTLY | INTEGRAL)) != 0)
-#define HELD_STAGE(name, held, operand_count, traits) \
-    ((held) < (operand_count) && !LOOPS(traits) ? (StageCode *)(name) : NULL)
+#define HELD_STAGE(name, held, operand_count) ((held) < (operand_count) ? (StageCode *)(name) : NULL)
 
 const SweepStages VARIANT(sweep_stages) = {
     .chunk = CHUNK_VECTORS * LANES,
     .maps =
         {
-#define MAP(id, name, operand_count, traits, ...)                                                          \
-    {HELD_STAGE(x_held_##id, 0, operand_count, traits), HELD_STAGE(y_held_##id, 1, operand_count, traits), \
-     HELD_STAGE(z_held_##id, 2, operand_count, traits),                                                    \
-     (StageCode *)(LOOPS(traits) ? looping_##id : none_held_##id)},
+#define MAP(id, name, operand_count, ...)                                                  \
+    {HELD_STAGE(x_held_##id, 0, operand_count), HELD_STAGE(y_held_##id, 1, operand_count), \
+     HELD_STAGE(z_held_##id, 2, operand_count), (StageCode *)none_held_##id},
 #include "ops/primitives/elementwise/list.h"
 #undef MAP
         },
-    .store = (StageCode *)store,
     .stop = (StageCode *)stop,
     .run = run,
 };

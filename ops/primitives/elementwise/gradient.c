@@ -118,6 +118,11 @@ static Value *unary_gradient(const Terms *t, Map map) {
         return times(t, apply(t, MAP_GELU_SLOPE, t->x));
     case MAP_GELU_SLOPE:
         return times(t, gelu_curvature(t));
+    case MAP_HARD_SWISH:
+        return times(t, apply(t, MAP_HARD_SWISH_SLOPE, t->x));
+    case MAP_HARD_SWISH_SLOPE:
+        return build_binary(graph, MAP_PASS_POSITIVE, build_scale(graph, t->cotangent, 1.0 / 3),
+                            product_plus(t, -1, t->x, t->x, 9));
     case MAP_GELU_TANH:
         return times(t, gelu_tanh_slope(t));
     default:
@@ -175,6 +180,18 @@ static Value *binary_gradient(const Terms *t, Map map, bool first) {
     }
 }
 
+static Value *over_root_gradient(const Terms *t, int operand) {
+    Graph *graph = t->graph;
+    Value *of_dividend = build_ternary(graph, MAP_OVER_ROOT, t->cotangent, t->y, t->z);
+    if (operand == 0) {
+        return of_dividend;
+    }
+    Value *of_divisor = apply(t, MAP_NEGATE, build_multiply(graph, of_dividend, t->result));
+    return operand == 2
+               ? of_divisor
+               : build_divide(graph, of_divisor, build_scale(graph, apply(t, MAP_SQUARE_ROOT, t->y), 2));
+}
+
 static Value *ternary_gradient(const Terms *t, Map map, int operand) {
     switch (map) {
     case MAP_MULTIPLY_ADD:
@@ -184,6 +201,8 @@ static Value *ternary_gradient(const Terms *t, Map map, int operand) {
             return times(t, build_subtract(t->graph, t->y, t->x));
         }
         return times(t, operand == 0 ? one_minus(t, t->z) : t->z);
+    case MAP_OVER_ROOT:
+        return over_root_gradient(t, operand);
     case MAP_WHERE:
         return operand == 1 ? build_where(t->graph, t->x, t->cotangent, number(t, 0))
                             : build_where(t->graph, t->x, number(t, 0), t->cotangent);
@@ -201,6 +220,11 @@ void elementwise_gradient(Graph *graph, Pullback *pullback) {
                          node->operands[2],
                          node->results[0],
                          pullback->cotangents[0]};
+    if (map == MAP_MULTIPLY && terms.x == terms.y) {
+        /* The cotangent is often one number, which is cheaper to double than the product. */
+        pullback->gradients[0] = build_multiply(graph, build_scale(graph, terms.cotangent, 2), terms.x);
+        return;
+    }
     for (int index = 0; index < node->rule->operand_count; index++) {
         if (!pullback->wanted[index]) {
             continue;

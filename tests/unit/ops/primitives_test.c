@@ -26,7 +26,8 @@ static Value *in_domain(Graph *graph, Map map, Value *x) {
     if (map == MAP_ASIN || map == MAP_ACOS || map == MAP_ATANH || map == MAP_LOG_ONE_PLUS) {
         return build_scale(graph, x, 0.6);
     }
-    bool positive = map == MAP_LOG || map == MAP_SQUARE_ROOT || map == MAP_POWER || map == MAP_ACOSH;
+    bool positive = map == MAP_LOG || map == MAP_SQUARE_ROOT || map == MAP_POWER || map == MAP_ACOSH ||
+                    map == MAP_OVER_ROOT;
     return positive ? build_with_scalar(graph, MAP_ADD, x, 3) : x;
 }
 

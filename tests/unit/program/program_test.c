@@ -53,6 +53,9 @@ static Graph *graph_of_map(Map map, Dice *dice) {
     if (map_info(map)->traits & SELECTS) {
         operands[0] = build_cast(graph, operands[0], DTYPE_BOOL);
     }
+    if (map == MAP_OVER_ROOT) { /* Its z is an optimizer's epsilon. */
+        operands[2] = build_unary(graph, MAP_ABSOLUTE, operands[2]);
+    }
     graph_add_output(graph, "result", build_map(graph, map, operands));
     return graph;
 }
