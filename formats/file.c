@@ -12,6 +12,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -154,6 +155,16 @@ bool file_read_at(const File *file, int64_t offset, void *bytes, int64_t size, E
         done += larger(count, 0);
     }
     return true;
+}
+
+void file_read_ahead(const File *file, int64_t offset, int64_t size) {
+    posix_fadvise(file->descriptor, offset, size, POSIX_FADV_WILLNEED);
+}
+
+int64_t file_blocks_fetched(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_inblock;
 }
 
 bool file_write_at(const File *file, int64_t offset, const void *bytes, int64_t size, Error *error) {

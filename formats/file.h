@@ -38,6 +38,13 @@ File *file_open(Arena *arena, const char *path, FileMode mode, Error *error);
 bool file_read_at(const File *file, int64_t offset, void *bytes, int64_t size, Error *error);
 bool file_write_at(const File *file, int64_t offset, const void *bytes, int64_t size, Error *error);
 
+/* Has the system start to read the bytes into its cache, and does not wait for them. A size of 0 is all the
+ * rest. */
+void file_read_ahead(const File *file, int64_t offset, int64_t size);
+
+/* Grows whenever this process has the system fetch something that is not in its cache. */
+int64_t file_blocks_fetched(void);
+
 /* Returns once what was written is on the disk. */
 bool file_sync(const File *file, Error *error);
 

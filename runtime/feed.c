@@ -161,6 +161,17 @@ bool feed_fill(const Feed *feed, int64_t step, const Samples *samples, const Reg
     return true;
 }
 
+void feed_read_ahead(const Feed *feed, int64_t step, const Samples *samples, const Region *region) {
+    Shape shape = region_shape(region);
+    if (shape_count(&shape) != shape.dims[0] * shape_count(&samples->shape)) {
+        return;
+    }
+    Permutation cached = {0};
+    for (int64_t index = 0; index < shape.dims[0]; index++) {
+        samples_read_ahead(samples, sample_at(feed, step, stripe_index(&region->stripes[0], index), &cached));
+    }
+}
+
 void feed_fill_validity(const Feed *feed, int64_t step, const Region *region, const Tensor *block) {
     int64_t rows = block->shape.dims[0];
     int64_t valid = 0;

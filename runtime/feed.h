@@ -36,6 +36,9 @@ bool feed_repeats(const Feed *feed, int64_t step);
 bool feed_fill(const Feed *feed, int64_t step, const Samples *samples, const Region *region,
                const Tensor *block, Error *error);
 
+/* Has the system start to fetch what such a filling will read, if that is whole samples. */
+void feed_read_ahead(const Feed *feed, int64_t step, const Samples *samples, const Region *region);
+
 /* Fills a block of any rank, whose first axis is the batch's, with 1 for samples and 0 for padding. */
 void feed_fill_validity(const Feed *feed, int64_t step, const Region *region, const Tensor *block);
 

@@ -82,9 +82,27 @@ const char *names_hint(Arena *arena, const char *absent, const char *const *name
     return hint;
 }
 
+static int64_t file_offset(const Array *array, const Tensor *view) {
+    return (int64_t)((uintptr_t)view->data - (uintptr_t)array->origin);
+}
+
+/* From its first element to its last. */
+static int64_t span_bytes(const Tensor *view) {
+    int64_t span = 1;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        span += (view->shape.dims[axis] - 1) * view->strides[axis];
+    }
+    return span * dtype_size(view->dtype);
+}
+
+void array_read_ahead(const Array *array, const Tensor *view) {
+    if (array->file && tensor_bytes(view) > 0 && span_bytes(view) == tensor_bytes(view)) {
+        file_read_ahead(array->file, file_offset(array, view), tensor_bytes(view));
+    }
+}
+
 static bool read_span(const ArrayReader *reader, const Tensor *from, void *bytes, int64_t size) {
-    int64_t offset = (int64_t)((uintptr_t)from->data - (uintptr_t)reader->array->origin);
-    return file_read_at(reader->array->file, offset, bytes, size, reader->error);
+    return file_read_at(reader->array->file, file_offset(reader->array, from), bytes, size, reader->error);
 }
 
 /* Not inlined, so that the stage is on the stack once and not at every level of halving. */
@@ -103,16 +121,14 @@ bool array_read(const ArrayReader *reader, const Tensor *to, const Tensor *from)
     if (to->dtype == from->dtype && !from->swapped && tensor_is_dense(to) && tensor_is_dense(from)) {
         return read_span(reader, from, to->data, tensor_bytes(to));
     }
-    int64_t span = 1;
     int widest = -1;
     for (int axis = 0; axis < from->shape.rank; axis++) {
-        span += (from->shape.dims[axis] - 1) * from->strides[axis];
         if (from->shape.dims[axis] > 1 && (widest < 0 || from->strides[axis] > from->strides[widest])) {
             widest = axis;
         }
     }
-    if (widest < 0 || span * dtype_size(from->dtype) <= STAGE_BYTES) {
-        return read_staged(reader, to, from, span * dtype_size(from->dtype));
+    if (widest < 0 || span_bytes(from) <= STAGE_BYTES) {
+        return read_staged(reader, to, from, span_bytes(from));
     }
     for (int half = 0; half < 2; half++) {
         int64_t start = block_start(from->shape.dims[widest], 2, half);

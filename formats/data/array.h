@@ -45,6 +45,9 @@ typedef struct {
 /* Brings a view of the array's tensor into `to`, with bounded memory. */
 bool array_read(const ArrayReader *reader, const Tensor *to, const Tensor *from);
 
+/* Starts to fetch a view that will be read soon, if it lies in the file without gaps. */
+void array_read_ahead(const Array *array, const Tensor *view);
+
 /* Collects bytes in memory, or in a nameless file once they pass ARRAY_RESIDENT_LIMIT. */
 typedef struct Spool Spool;
 

@@ -275,6 +275,21 @@ bool samples_read(const Samples *samples, int64_t first, const Region *region, c
     return true;
 }
 
+void samples_read_ahead(const Samples *samples, int64_t sample) {
+    const SampleSource *source = samples->source;
+    if (source->paths) {
+        Arena scratch = {0};
+        const File *file = file_open(&scratch, source->paths[sample], FILE_READ, &(Error){0});
+        if (file) {
+            file_read_ahead(file, 0, 0);
+        }
+        arena_release(&scratch);
+    } else if (source->array.file) {
+        Tensor arranged = source_arrange(source, &source->array.tensor);
+        array_read_ahead(&source->array, (Tensor[]){tensor_select(&arranged, 0, sample)});
+    }
+}
+
 bool samples_take(Arena *arena, const Samples *samples, int64_t first, int64_t count, Tensor *taken,
                   Error *error) {
     return tensor_allocate(arena, samples->dtype, batch_shape(samples, count), taken, error) &&

@@ -54,6 +54,10 @@ bool samples_read(const Samples *samples, int64_t first, const Region *region, c
 bool samples_gather(const Samples *samples, const int64_t *indices, const Region *region, const Tensor *block,
                     Error *error);
 
+/* Has the system start to fetch a whole sample that will be read soon. Faults are left for that read to
+ * report. */
+void samples_read_ahead(const Samples *samples, int64_t sample);
+
 /* Consecutive whole samples, as a new tensor in the arena. */
 bool samples_take(Arena *arena, const Samples *samples, int64_t first, int64_t count, Tensor *taken,
                   Error *error);

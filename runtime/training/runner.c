@@ -1,5 +1,6 @@
 #include "runtime/training/runner.h"
 
+#include "formats/file.h"
 #include "ops/build.h"
 
 #include <string.h>
@@ -52,6 +53,22 @@ static void fill_inputs(Runner *runner, int64_t step, Error *error) {
     }
 }
 
+/* While batches come from the disk, the next is fetched during this step. For cached ones that would only
+ * cost time. */
+static void read_ahead(Runner *runner, int64_t step) {
+    int64_t fetched = file_blocks_fetched();
+    bool from_disk = fetched != runner->blocks_fetched;
+    runner->blocks_fetched = fetched;
+    for (int i = 0; from_disk && i < executor_input_count(runner->executor); i++) {
+        const Block *block = executor_input(runner->executor, i);
+        const Samples *samples = dataset_find(&runner->dataset, block->name);
+        if (block->held && samples) {
+            Feed feed = feed_for(runner, samples, block);
+            feed_read_ahead(&feed, step, samples, &block->region);
+        }
+    }
+}
+
 static void locate_index(const Runner *runner, int64_t step, Error *error) {
     for (int i = 0; i < runner->dataset.count; i++) {
         const Samples *samples = runner->dataset.items[i];
@@ -79,6 +96,7 @@ static void name_bad_sample(const Runner *runner, int64_t step, Error *error) {
 
 bool runner_run(Runner *runner, int64_t step, double *scalars, int count, Error *error) {
     fill_inputs(runner, step, error);
+    read_ahead(runner, step + 1);
     bool filled = !error_is_set(error);
     if (!executor_run(runner->executor, error) && filled) {
         name_bad_sample(runner, step, error);

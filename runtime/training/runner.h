@@ -23,6 +23,7 @@ typedef struct {
     const Samples *labels; /* NULL, or those to search when a step fails, to name the bad one. */
     AllowedValues allowed_labels;
     int64_t next_step;               /* After the one whose batch the inputs hold, or 0. */
+    int64_t blocks_fetched;          /* From the disk, by the time that batch was read. */
     const atomic_bool *stop_request; /* May be NULL. */
     bool stopping;                   /* Some rank had that request by the end of a run. */
     bool checkpoint_due;             /* Set on any rank before a run, it is set on all after it. */

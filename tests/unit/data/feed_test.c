@@ -1,7 +1,11 @@
 #include "runtime/feed.h"
 
+#include "formats/file.h"
 #include "tests/support/blocks.h"
 #include "tests/support/test.h"
+
+#include <fcntl.h>
+#include <stdio.h>
 
 TEST(feed, each_epoch_is_a_fresh_permutation) {
     const int64_t counts[] = {1, 2, 3, 63, 64, 65, 1000, 4097};
@@ -121,4 +125,30 @@ TEST(feed, bad_values_name_their_sample) {
     Tensor block = zero_tensor(DTYPE_I64, SHAPE(300));
     CHECK(!feed_fill(&feed, 2, samples, NULL, &block, test_error));
     CHECK_REFUSED("sample 880: has the value 0.5");
+}
+
+static int64_t blocks_fetched_by_filling(const Feed *feed, int64_t step, const Samples *samples,
+                                         const Tensor *block) {
+    int64_t before = file_blocks_fetched();
+    CHECK(feed_fill(feed, step, samples, NULL, block, test_error));
+    return file_blocks_fetched() - before;
+}
+
+TEST(feed, a_batch_that_was_read_ahead_needs_no_more_from_the_disk) {
+    enum { SAMPLES = 64, LENGTH = 32 << 10, BATCH = 4 };
+    Tensor all = counting_tensor(DTYPE_F32, SHAPE(SAMPLES, LENGTH), 1000);
+    const File *file = file_open(test_arena, write_npy_file("x.npy", &all, false), FILE_UPDATE, test_error);
+    Samples *samples = open_test_samples("x.npy");
+    REQUIRE(file && file_sync(file, test_error) && samples && samples_load(samples, test_error));
+    Feed feed = {.order = FEED_SHUFFLED, .sample_count = SAMPLES, .batch = BATCH};
+    Tensor block = tensor_slice(&all, 0, 0, BATCH);
+    posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    int64_t cold = blocks_fetched_by_filling(&feed, 1, samples, &block);
+    if (cold == 0) {
+        printf("skipped: this file system has no disk to wait for\n");
+        return;
+    }
+    posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    feed_read_ahead(&feed, 2, samples, (Region[]){region_whole(&block.shape)});
+    CHECK(blocks_fetched_by_filling(&feed, 2, samples, &block) < cold / BATCH / 2);
 }
