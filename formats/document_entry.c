@@ -2,6 +2,8 @@
 #include "core/integer.h"
 #include "formats/document.h"
 
+#include "core/number.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -86,6 +88,7 @@ static int64_t edit_distance(const char *a, int a_length, const char *b, int b_l
 }
 
 const char *nearest_name(const char *word, const char *const *names) {
+    enum { MOST_SLIPS = 3 }; /* More make another word. */
     const char *nearest = NULL;
     int64_t least = INT64_MAX;
     int word_length = (int)strnlen(word, LONGEST_COMPARED);
@@ -93,7 +96,8 @@ const char *nearest_name(const char *word, const char *const *names) {
         int length = (int)strnlen(*names, LONGEST_COMPARED);
         int64_t distance = edit_distance(word, word_length, *names, length);
         bool contained = smaller(length, word_length) > 2 && (strstr(word, *names) || strstr(*names, word));
-        if (distance < least && (contained || 2 * distance <= larger(length, word_length))) {
+        if (distance < least &&
+            (contained || distance <= smaller(larger(length, word_length) / 2, MOST_SLIPS))) {
             least = distance;
             nearest = *names;
         }
@@ -166,11 +170,11 @@ bool entry_is_real(const Entry *entry, double *real) {
     }
     const char *digits = entry->text + (*entry->text == '-' || *entry->text == '+');
     if (!strcasecmp(digits, ".inf") || !strcasecmp(digits, ".nan")) {
-        *real = (*entry->text == '-' ? -1 : 1) * strtod(digits + 1, NULL);
+        *real = (*entry->text == '-' ? -1 : 1) * number_parse(digits + 1, NULL);
         return true;
     }
     char *end = NULL;
-    double parsed = strtod(entry->text, &end);
+    double parsed = number_parse(entry->text, &end);
     if (*end || end == entry->text) {
         return false;
     }
@@ -269,7 +273,7 @@ bool entry_bytes(const Entry *entry, int64_t *bytes, Error *error) {
         return true;
     }
     char *unit = NULL;
-    double amount = strtod(entry->kind == ENTRY_SCALAR ? entry->text : "", &unit);
+    double amount = number_parse(entry->kind == ENTRY_SCALAR ? entry->text : "", &unit);
     unit += strspn(unit, " ");
     for (int i = 0; i < COUNT_OF(units); i++) {
         double total = amount * units[i].bytes;

@@ -2,6 +2,7 @@
 
 #include "api/job/job.h"
 #include "api/reports/json_file.h"
+#include "core/number.h"
 #include "formats/file.h"
 
 #include <stdlib.h>
@@ -51,7 +52,7 @@ static bool read_quantity(const Entry *entry, const Quantity *quantity, double *
         return true;
     }
     char *name = NULL;
-    const double number = strtod(entry->kind == ENTRY_SCALAR ? entry->text : "", &name);
+    const double number = number_parse(entry->kind == ENTRY_SCALAR ? entry->text : "", &name);
     name += strspn(name, " ");
     for (const Unit *unit = quantity->units; unit->name; unit++) {
         const double total = number * unit->size;

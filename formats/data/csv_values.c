@@ -1,9 +1,10 @@
 /* From the text of a CSV file's cells to numbers. */
 #include "formats/data/csv.h"
 
+#include "core/number.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +16,7 @@ static const double LARGEST_ROUNDED_INTEGER = 1e9;
 
 typedef struct {
     const Csv *csv;
-    DType dtype; /* f32, f64, i64 or u64 */
-    locale_t plain;
+    DType dtype;      /* f32, f64, i64 or u64 */
     TextPool *copies; /* Of one cell, where it has to be changed. */
     char *values;
     Spool *spool;
@@ -103,7 +103,7 @@ static const char *read_number(const Loader *loader, const char *text, void *val
         number = copy;
     }
     char *end = NULL;
-    double real = strtod_l(number, &end, loader->plain);
+    double real = number_parse(number, &end);
     if (end == number || *end || number[strspn(number, "0123456789+-.eE")]) {
         return read_word(loader, text, value);
     }
@@ -174,7 +174,6 @@ bool csv_load(Arena *arena, const Csv *csv, DType dtype, Array *array, Error *er
     Loader loader = {
         .csv = csv,
         .dtype = stored_type(csv, dtype),
-        .plain = newlocale(LC_ALL_MASK, "C", NULL),
         .copies = &(TextPool){.arena = &scratch},
         .values = arena_allocate(&scratch, csv->layout.columns.count * sizeof(int64_t)),
         .spool = spool_create(arena),
@@ -186,7 +185,6 @@ bool csv_load(Arena *arena, const Csv *csv, DType dtype, Array *array, Error *er
         array->tensor = tensor_dense(NULL, loader.dtype, shape);
         loaded = spool_finish(loader.spool, array, error);
     }
-    freelocale(loader.plain);
     arena_release(&scratch);
     return loaded;
 }

@@ -188,8 +188,14 @@ static void define_output(Lowering *node, int index) {
 static void lower(Lowering *node) {
     Graph *graph = node->graph;
     graph->stamp.origin = node->origin;
-    bind_inputs(node);
-    if (failed(node) || !check_definition(node)) {
+    const char *mistranslated = pytorch_mistranslation(node->proto);
+    if (mistranslated) {
+        refuse(node, "PyTorch's exporter changes the result of %s", mistranslated);
+    }
+    if (check_definition(node)) {
+        bind_inputs(node);
+    }
+    if (failed(node)) {
         return;
     }
     UserNode user = list_data_inputs(node);

@@ -1,20 +1,16 @@
+/* Which of an export's tensors are the user's parameters. */
 #include "formats/onnx/pytorch.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char SIGNATURE_KEY[] = "pkg.torch.export.ExportedProgram.graph_signature";
 static const char KIND_KEY[] = "pkg.torch.export.graph_signature.InputSpec.kind";
 static const char PERSISTENT_KEY[] = "pkg.torch.export.graph_signature.InputSpec.persistent";
-static const char SCOPES_KEY[] = "pkg.torch.onnx.name_scopes";
-static const char CALL_KEY[] = "pkg.torch.onnx.fx_node";
 
 /* The older exporter marks nothing, so only these customary names tell a buffer from a parameter. */
 static const char *const BUFFER_NAMES[] = {"running_mean", "running_var", "inv_freq",    "cos_cached",
                                            "sin_cached",   "mask",        "causal_mask", "attn_mask",
                                            "masked_bias",  "pe",          NULL};
-
-#define METADATA(message, key) proto_property((message)->metadata_props, (message)->n_metadata_props, (key))
 
 static const char *signature_of(const Model *model) {
     return METADATA(model->proto->graph, SIGNATURE_KEY);
@@ -246,80 +242,4 @@ bool pytorch_lists_weight(const Model *model, const char *name) {
     bool listed = signature && strstr(signature, arena_format(&scratch, " target='%s'", name));
     arena_release(&scratch);
     return listed;
-}
-
-/* "['', 'net', 'net.fc', 'linear']" lists the enclosing modules, and then the call. */
-static const char *module_from_scopes(Arena *arena, const char *scopes) {
-    const char *quotes[4] = {0};
-    for (const char *quote = strchr(scopes, '\''); quote; quote = strchr(quote + 1, '\'')) {
-        memmove(quotes, quotes + 1, 3 * sizeof *quotes);
-        quotes[3] = quote;
-    }
-    int length = quotes[0] ? (int)(quotes[1] - quotes[0] - 1) : 0;
-    return length ? arena_format(arena, "%.*s", length, quotes[0] + 1) : NULL;
-}
-
-/* In "/net/body/body.0/Conv", a Sequential's child repeats its parent's name. */
-static const char *module_from_name(Arena *arena, const char *name) {
-    char *module = arena_allocate(arena, strlen(name) + 1);
-    size_t used = 0;
-    size_t previous = 0;
-    const char *part = name + 1;
-    for (const char *slash = strchr(part, '/'); slash; slash = strchr(part, '/')) {
-        size_t length = slash - part;
-        if (previous && previous < length && part[previous] == '.' &&
-            !memcmp(module + used - previous, part, previous)) {
-            used -= previous;
-        } else if (used) {
-            module[used++] = '.';
-        }
-        memcpy(module + used, part, length);
-        used += length;
-        previous = length;
-        part = slash + 1;
-    }
-    return used ? module : NULL;
-}
-
-const char *pytorch_module(Arena *arena, const Onnx__Node *node) {
-    const char *scopes = METADATA(node, SCOPES_KEY);
-    if (scopes) {
-        return module_from_scopes(arena, scopes);
-    }
-    return node->name[0] == '/' ? module_from_name(arena, node->name) : NULL;
-}
-
-/* The text of the call from `start` on, if it has that. */
-static const char *find_in_call(const Onnx__Node *node, const char *start) {
-    const char *call = METADATA(node, CALL_KEY);
-    const char *found = call ? strstr(call, start) : NULL;
-    return found ? found + strlen(start) : NULL;
-}
-
-bool pytorch_is_detach(const Onnx__Node *node) {
-    return find_in_call(node, "[target=torch.ops.aten.detach") != NULL;
-}
-
-const char *pytorch_advice(const Model *model, const Onnx__Node *node) {
-    if (find_in_call(node, "embedding_bag.") || (pytorch_exported(model) && proto_is_op(node, "Loop"))) {
-        return "if this is an EmbeddingBag, export with dynamo=False, or pad the bags to one length and "
-               "write it as "
-               "nn.Embedding(rows, width, padding_idx=PAD)(ids).sum(1)";
-    }
-    if (pytorch_exported(model) && proto_is_op(node, "NonZero")) {
-        return "x[mask] has a shape that depends on data; write torch.where(mask, x, 0) or x.masked_fill "
-               "instead";
-    }
-    return NULL;
-}
-
-int64_t pytorch_padding_index(const Onnx__Node *node) {
-    const char *at = find_in_call(node, "[target=torch.ops.aten.embedding.default](args = (");
-    for (int skipped = 0; at && skipped < 2; skipped++) {
-        at += strcspn(at, ",)");
-        at = *at == ',' ? at + 1 : NULL;
-    }
-    char *end = NULL;
-    int64_t index = at ? strtoll(at, &end, 10) : -1;
-    return end == at ? -1 : index;
 }

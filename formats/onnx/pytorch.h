@@ -4,6 +4,8 @@
 
 #include "formats/onnx/contents.h"
 
+#define METADATA(message, key) proto_property((message)->metadata_props, (message)->n_metadata_props, (key))
+
 bool pytorch_exported(const Model *model);
 
 /* The older exporter keeps one of several equal tensors, and makes the others Identity nodes. This makes them
@@ -22,12 +24,19 @@ bool pytorch_lists_weight(const Model *model, const char *name);
 /* The path of the module that made the node, or NULL. */
 const char *pytorch_module(Arena *arena, const Onnx__Node *node);
 
-bool pytorch_is_detach(const Onnx__Node *node);
+/* The newer exporter records the call that each node came from, and with it what ONNX cannot say or the
+ * exporter gets wrong. `function` is the start of an ATen operator's name, such as "detach" or "embedding.".
+ */
+bool pytorch_is_call(const Onnx__Node *node, const char *function);
+
+/* The number that such a call has at a position, counting from 0. */
+double pytorch_argument(const Onnx__Node *node, const char *function, int position, double otherwise);
+
+/* If the node computes something else than its call did, and cannot be mended: the call, and what to write
+ * instead. Otherwise NULL. */
+const char *pytorch_mistranslation(const Onnx__Node *node);
 
 /* How to rewrite the PyTorch code behind a node that cannot be lowered, or NULL. */
 const char *pytorch_advice(const Model *model, const Onnx__Node *node);
-
-/* The row of an embedding that gets no gradient, or -1. */
-int64_t pytorch_padding_index(const Onnx__Node *node);
 
 #endif

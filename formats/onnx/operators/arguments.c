@@ -76,6 +76,21 @@ Integers attribute_integers(Lowering *node, const char *name) {
     return attribute ? (Integers){(int)attribute->n_ints, attribute->ints} : (Integers){0};
 }
 
+void attribute_settings(Lowering *node, const char *name, int count, int64_t least, int64_t *settings) {
+    Integers given = attribute_integers(node, name);
+    if (given.count && given.count != count) {
+        refuse(node, "its attribute '%s' must have %d numbers, and has %d", name, count, given.count);
+    }
+    for (int index = 0; index < given.count && !failed(node); index++) {
+        if (given.items[index] < least || given.items[index] > LARGEST_SETTING) {
+            refuse(node, "its attribute '%s' has %" PRId64 ", which is not from %" PRId64 " to %d", name,
+                   given.items[index], least, LARGEST_SETTING);
+            return;
+        }
+        settings[index] = given.items[index];
+    }
+}
+
 DType attribute_dtype(Lowering *node, const char *name, DType otherwise) {
     DType dtype = otherwise;
     bool known = has_type(proto_attribute(node->proto, name), ATTRIBUTE_TEXT)

@@ -126,6 +126,79 @@ static Value *lower_loop(Lowering *node) {
     return bags;
 }
 
+/* How a Scan goes along one of its inputs or outputs. */
+typedef struct {
+    int axis;
+    bool backwards;
+} Course;
+
+static Course read_course(Lowering *node, const char *side, int index, int rank) {
+    Integers axes = attribute_integers(node, arena_format(node->scratch, "scan_%s_axes", side));
+    Integers directions = attribute_integers(node, arena_format(node->scratch, "scan_%s_directions", side));
+    return (Course){.axis = checked_axis(node, index < axes.count ? axes.items[index] : 0, rank),
+                    .backwards = index < directions.count && directions.items[index]};
+}
+
+static Value *in_order(Lowering *node, Value *x, Course course) {
+    int64_t extent = x->shape.dims[course.axis];
+    return course.backwards && extent ? build_slice(node->graph, x, course.axis, extent - 1, extent, -1) : x;
+}
+
+/* Each step's part of a scanned input. */
+static Sequence scanned_parts(Lowering *node, Value *x, int index) {
+    Sequence parts = {0};
+    Course course = read_course(node, "input", index, x->shape.rank);
+    x = in_order(node, x, course);
+    for (int64_t step = 0; step < x->shape.dims[course.axis] && spend_nodes(node, 1); step++) {
+        LIST_PUSH(node->scratch, &parts, pick(node, x, course.axis, step));
+    }
+    return parts;
+}
+
+static Value *scanned_whole(Lowering *node, const Sequence *parts, int index) {
+    Course course = read_course(node, "output", index, parts->count ? parts->items[0]->shape.rank + 1 : 1);
+    return in_order(node, stack(node, parts->items, parts->count, course.axis), course);
+}
+
+/* A body takes the states and then a part of each scanned input, and gives the same for the outputs. */
+static Value *lower_scan(Lowering *node) {
+    const Onnx__Graph *body = attribute_graph(node, "body");
+    attribute_require(node, "num_scan_inputs");
+    int scanned = (int)attribute_between(node, "num_scan_inputs", 1, 1, node->input_count);
+    int states = node->input_count - scanned;
+    if (failed(node) || (int)body->n_input != node->input_count || (int)body->n_output < states) {
+        return refuse(node, "its body must take %d inputs and give at least %d outputs", node->input_count,
+                      states);
+    }
+    int scans = (int)body->n_output - states;
+    Datum *data = ARENA_ARRAY(node->scratch, Datum, node->input_count + scans);
+    Sequence *parts = ARENA_ARRAY(node->scratch, Sequence, scanned);
+    Sequence *lists = ARENA_ARRAY(node->scratch, Sequence, scans);
+    for (int index = 0; index < states; index++) {
+        data[index] = input_datum(node, index);
+    }
+    for (int index = 0; index < scanned; index++) {
+        parts[index] = scanned_parts(node, node->inputs[states + index], index);
+        if (parts[index].count != parts[0].count) {
+            return refuse(node, "the inputs that it scans differ in length");
+        }
+    }
+    for (int step = 0; step < parts[0].count && !failed(node); step++) {
+        for (int index = 0; index < scanned; index++) {
+            data[states + index] = (Datum){.tensor = parts[index].items[step]};
+        }
+        run_graph(node, body, arena_format(node->scratch, "%s/%d/", node->origin->name, step), data, data);
+        collect(node, lists, data + states, scans);
+    }
+    for (int index = 0; index < states + scans && !failed(node); index++) {
+        set_output(node, index,
+                   index < states
+                       ? data[index]
+                       : (Datum){.tensor = scanned_whole(node, &lists[index - states], index - states)});
+    }
+    return NULL;
+}
+
 static Value *lower_call(Lowering *node) {
     Importer *importer = node->importer;
     const Onnx__Function *function = model_function(importer->model, node->proto);
@@ -153,7 +226,8 @@ static Value *lower_call(Lowering *node) {
 /* Whether the model has a node that may hold its batch size as a constant. */
 static bool spells_shapes(const Model *model) {
     const Onnx__Graph *graph = model->proto->graph;
-    const char *const *shaping = NAMES("Reshape", "Expand", "ConstantOfShape", "Resize", "Loop", "If");
+    const char *const *shaping = NAMES("Reshape", "Expand", "ConstantOfShape", "Resize", "AffineGrid",
+                                       "MaxUnpool", "Loop", "Scan", "If");
     bool found = model->proto->n_functions > 0;
     for (size_t index = 0; index < graph->n_node; index++) {
         found |= name_index(graph->node[index]->op_type, shaping) >= 0;
@@ -236,5 +310,8 @@ const Operator CONTROL_OPERATORS[] = {
      "Weft's own: the gradient of the sum of y for each x. It can be nested."},
     {"If", lower_if, 1, "cond!", "then_branch else_branch"},
     {"Loop", lower_loop, 1, "M!? cond!? initial*?~", "body", "Unrolled, but for an EmbeddingBag's."},
+    {"Scan", lower_scan, 9, "inputs*",
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+     "Unrolled."},
     {0},
 };

@@ -7,7 +7,7 @@
 static Value *lower_identity(Lowering *node) {
     node->output_sequences[0] = node->input_sequences[0];
     Value *x = node->inputs[0];
-    return x && pytorch_is_detach(node->proto) ? build_stop_gradient(node->graph, x) : x;
+    return x && pytorch_is_call(node->proto, "detach") ? build_stop_gradient(node->graph, x) : x;
 }
 
 static Value *lower_cast(Lowering *node) {

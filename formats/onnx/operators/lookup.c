@@ -4,9 +4,9 @@
 #include "ops/evaluate.h"
 
 /* The rows that an embedding looked up at its padding index pass no gradient back. */
-static Value *hold_padding(Lowering *node, Value *rows, Value *indices, int64_t padding) {
+static Value *hold_padding(Lowering *node, Value *rows, Value *indices, double padding) {
     Graph *graph = node->graph;
-    Value *padded = build_with_scalar(graph, MAP_EQUAL, indices, (double)padding);
+    Value *padded = build_with_scalar(graph, MAP_EQUAL, indices, padding);
     padded = unsqueeze(node, padded, axes_between(indices->shape.rank, rows->shape.rank));
     return build_where(graph, padded, build_stop_gradient(graph, rows), rows);
 }
@@ -18,7 +18,7 @@ static Value *lower_gather(Lowering *node) {
     if (!expect_integers(node, indices, "indices")) {
         return NULL;
     }
-    int64_t padding = pytorch_padding_index(node->proto);
+    double padding = pytorch_argument(node->proto, "embedding.", 2, -1);
     if (indices->constant && !indices->shape.rank && padding < 0) {
         int64_t index = tensor_integer(indices->constant, 0);
         int64_t extent = table->shape.dims[axis];
@@ -165,8 +165,7 @@ static Value *lower_gather_nd(Lowering *node) {
                          addressed_shape(node, batch + depth));
 }
 
-/* Of several updates to one place, the last wins. */
-static Value *overwrite(Lowering *node, Value *data, Value *indices, Value *updates, int axis) {
+Value *overwrite(Lowering *node, Value *data, Value *indices, Value *updates, int axis) {
     Graph *graph = node->graph;
     if (!updates->shape.dims[axis]) {
         return data;

@@ -65,10 +65,11 @@ struct Lowering {
 /* The table of operators */
 
 /* Each family ends with a row that has no name. */
-extern const Operator ATTENTION_OPERATORS[], CONTROL_OPERATORS[], ELEMENTWISE_OPERATORS[], LINEAR_OPERATORS[],
-    LOOKUP_OPERATORS[], LOSS_OPERATORS[], MOVEMENT_OPERATORS[], NORM_OPERATORS[], RANDOM_OPERATORS[],
-    RECURRENT_OPERATORS[], REDUCTION_OPERATORS[], RESIZE_OPERATORS[], SEQUENCE_OPERATORS[], SHAPE_OPERATORS[],
-    SOURCE_OPERATORS[], WINDOW_OPERATORS[];
+extern const Operator ATTENTION_OPERATORS[], CONTROL_OPERATORS[], ELEMENTWISE_OPERATORS[],
+    FOURIER_OPERATORS[], GRID_OPERATORS[], LINEAR_OPERATORS[], LOOKUP_OPERATORS[], LOSS_OPERATORS[],
+    MOVEMENT_OPERATORS[], NORM_OPERATORS[], RANDOM_OPERATORS[], RECURRENT_OPERATORS[], REDUCTION_OPERATORS[],
+    RESIZE_OPERATORS[], SEQUENCE_OPERATORS[], SHAPE_OPERATORS[], SOURCE_OPERATORS[], SPREADING_OPERATORS[],
+    WINDOW_OPERATORS[];
 extern const Operator FUNCTION_CALL;
 
 typedef LIST(Operator) OperatorList;
@@ -118,6 +119,11 @@ DType attribute_dtype(Lowering *node, const char *name, DType otherwise); /* Wid
 const Onnx__Graph *attribute_graph(Lowering *node, const char *name);
 Value *attribute_value(Lowering *node, const Onnx__Attribute *attribute); /* Numbers, as a constant. */
 bool attribute_require(Lowering *node, const char *name);
+
+enum { LARGEST_SETTING = 1 << 18 }; /* Of a stride, pad, dilation or kernel, so that no product overflows. */
+
+/* `count` of them, none below `least`. Leaves `settings` as they are if the attribute is absent. */
+void attribute_settings(Lowering *node, const char *name, int count, int64_t least, int64_t *settings);
 
 /* NULL if the input is absent, or on failure. */
 const Tensor *input_constant(Lowering *node, int index);
@@ -185,6 +191,9 @@ bool split_along(Lowering *node, Value *x, int axis, Integers sizes, Value **par
 
 /* `count` sizes, each `size` until the extent is used up. */
 Integers equal_parts(Lowering *node, int64_t extent, int64_t size, int count);
+
+/* The data with the updates at the indices along the axis. Of several for one place, the last wins. */
+Value *overwrite(Lowering *node, Value *data, Value *indices, Value *updates, int axis);
 
 /* A square root whose gradient at 0 is 0, as that of a norm is in PyTorch. */
 Value *root_of_squares(Lowering *node, Value *squares);

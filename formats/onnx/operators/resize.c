@@ -26,7 +26,7 @@ typedef struct {
     double cubic;
     bool antialias;
     bool exclude_outside;
-    bool whole_length; /* PyTorch aligns the corners of the result, and ONNX those of the unrounded length. */
+    bool as_pytorch; /* Its arithmetic, where that differs from ONNX's. */
 } Method;
 
 typedef struct {
@@ -48,12 +48,11 @@ static double source_place(const Method *method, const Stretch *stretch, int64_t
     case HALF_PIXEL_SYMMETRIC:
         return (double)stretch->from / 2 * (1 - (double)stretch->to / length) + centred;
     case PYTORCH_HALF_PIXEL:
-        return stretch->to > 1 ? centred : 0;
-    case ALIGN_CORNERS:
-        return stretch->to > 1 ? place * last / ((method->whole_length ? (double)stretch->to : length) - 1)
-                               : 0;
+        return stretch->to > 1 || method->as_pytorch ? centred : 0;
+    case ALIGN_CORNERS: /* PyTorch aligns those of the result, and ONNX those of the unrounded length. */
+        return stretch->to > 1 ? place * last / ((method->as_pytorch ? (double)stretch->to : length) - 1) : 0;
     case ASYMMETRIC:
-        return place / stretch->scale;
+        return method->as_pytorch ? (float)place * (float)(1 / stretch->scale) : place / stretch->scale;
     case CROP_AND_RESIZE:
         place = stretch->to > 1 ? place / (double)(stretch->to - 1) : 0.5;
         return (stretch->crop_start + place * (stretch->crop_end - stretch->crop_start)) * last;
@@ -191,6 +190,17 @@ static void keep_aspect_ratio(Lowering *node, Stretch *stretches, int count) {
     }
 }
 
+/* Scales are f32, and so is the product that runtimes round down. PyTorch has the double that the user wrote,
+ * which is known again if it had few decimals. */
+static void scale_stretch(const Method *method, float scale, Stretch *stretch) {
+    const double decimals = 1e4;
+    double written = round(scale * decimals) / decimals;
+    bool is_written = method->as_pytorch && (float)written == scale;
+    stretch->scale = is_written ? written : scale;
+    stretch->to =
+        to_index(floor(is_written ? (double)stretch->from * written : (float)stretch->from * scale));
+}
+
 static Value *resize(Lowering *node, const Method *method, int scales_input) {
     Value *x = node->inputs[0];
     Integers axes = attribute_integers(node, "axes");
@@ -209,11 +219,12 @@ static Value *resize(Lowering *node, const Method *method, int scales_input) {
         stretch->from = x->shape.dims[stretch->axis];
         stretch->crop_start = crop ? tensor_real(crop, index) : 0;
         stretch->crop_end = crop ? tensor_real(crop, count + index) : 1;
-        float from =
-            (float)stretch->from; /* Scales are f32, and so is the product that runtimes round down. */
-        stretch->to =
-            sizes ? tensor_integer(sizes, index) : to_index(floorf(from * (float)tensor_real(scales, index)));
-        stretch->scale = scales ? tensor_real(scales, index) : (double)stretch->to / (double)stretch->from;
+        if (sizes) {
+            stretch->to = tensor_integer(sizes, index);
+            stretch->scale = (double)stretch->to / (double)stretch->from;
+        } else {
+            scale_stretch(method, (float)tensor_real(scales, index), stretch);
+        }
     }
     if (sizes) {
         keep_aspect_ratio(node, stretches, count);
@@ -243,8 +254,12 @@ static Value *lower_resize(Lowering *node) {
         .cubic = attribute_real(node, "cubic_coeff_a", -0.75),
         .antialias = attribute_integer(node, "antialias", 0),
         .exclude_outside = attribute_integer(node, "exclude_outside", 0),
-        .whole_length = pytorch_exported(node->importer->model),
+        .as_pytorch = pytorch_exported(node->importer->model),
     };
+    if (method.as_pytorch && method.antialias) { /* PyTorch has these, and its exporter does not say so. */
+        method.exclude_outside = true;
+        method.cubic = -0.5;
+    }
     return resize(node, &method, 2);
 }
 

@@ -1,5 +1,6 @@
 /* Operators that rearrange or repeat all of a tensor's elements. */
 #include "formats/onnx/operators/lowering.h"
+#include "formats/onnx/pytorch.h"
 
 static Value *lower_reshape(Lowering *node) {
     Value *x = node->inputs[0];
@@ -137,7 +138,9 @@ static Value *lower_space_to_depth(Lowering *node) {
     int64_t block = block_size(node);
     int64_t height = dims[2] / block;
     int64_t width = dims[3] / block;
-    return shuffle(node, SHAPE(dims[0], dims[1], height, block, width, block), (int[]){0, 3, 5, 1, 2, 4},
+    bool by_channel = pytorch_is_call(node->proto, "pixel_unshuffle"); /* It has another order than ONNX. */
+    return shuffle(node, SHAPE(dims[0], dims[1], height, block, width, block),
+                   by_channel ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4},
                    SHAPE(dims[0], extent_product(dims[1], block * block), height, width));
 }
 

@@ -1,7 +1,6 @@
 /* Convolutions and pools. */
 #include "formats/onnx/operators/lowering.h"
-
-enum { LARGEST_SETTING = 1 << 18 }; /* Of a stride, pad, dilation or kernel, so that no product overflows. */
+#include "formats/onnx/pytorch.h"
 
 typedef enum { PADS_GIVEN, PADS_SAME_UPPER, PADS_SAME_LOWER, PADS_NONE } AutoPad;
 
@@ -12,22 +11,6 @@ typedef struct {
     int64_t pads_after[MAX_SPATIAL];
     Sliding sliding;
 } Geometry;
-
-/* Leaves `settings` as they are if the attribute is absent. */
-static void read_settings(Lowering *node, const char *name, int count, int64_t least, int64_t *settings) {
-    Integers given = attribute_integers(node, name);
-    if (given.count && given.count != count) {
-        refuse(node, "its attribute '%s' must have %d numbers, and has %d", name, count, given.count);
-    }
-    for (int index = 0; index < given.count && !failed(node); index++) {
-        if (given.items[index] < least || given.items[index] > LARGEST_SETTING) {
-            refuse(node, "its attribute '%s' has %" PRId64 ", which is not from %" PRId64 " to %d", name,
-                   given.items[index], least, LARGEST_SETTING);
-            return;
-        }
-        settings[index] = given.items[index];
-    }
-}
 
 /* All but the result's extents. A pool has no weights. */
 static bool read_geometry(Lowering *node, const Value *weights, Geometry *geometry) {
@@ -42,10 +25,10 @@ static bool read_geometry(Lowering *node, const Value *weights, Geometry *geomet
         .auto_pad = attribute_choice(node, "auto_pad", NAMES("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")),
         .sliding = {.strides = {1, 1, 1}, .dilations = {1, 1, 1}}};
     int64_t pads[2 * MAX_SPATIAL] = {0};
-    read_settings(node, "kernel_shape", count, 1, geometry->taps);
-    read_settings(node, "strides", count, 1, geometry->sliding.strides);
-    read_settings(node, "dilations", count, 1, geometry->sliding.dilations);
-    read_settings(node, "pads", 2 * count, 0, pads);
+    attribute_settings(node, "kernel_shape", count, 1, geometry->taps);
+    attribute_settings(node, "strides", count, 1, geometry->sliding.strides);
+    attribute_settings(node, "dilations", count, 1, geometry->sliding.dilations);
+    attribute_settings(node, "pads", 2 * count, 0, pads);
     for (int axis = 0; axis < count; axis++) {
         int64_t taps = weights ? weights->shape.dims[2 + axis] : geometry->taps[axis];
         if (taps < 1 || (geometry->taps[axis] && geometry->taps[axis] != taps)) {
@@ -131,8 +114,8 @@ static Value *lower_transposed_convolution(Lowering *node) {
     Sliding *sliding = &geometry.sliding;
     int64_t extra[MAX_SPATIAL] = {0};
     int64_t asked[MAX_SPATIAL] = {0};
-    read_settings(node, "output_padding", geometry.count, 0, extra);
-    read_settings(node, "output_shape", geometry.count, 1, asked);
+    attribute_settings(node, "output_padding", geometry.count, 0, extra);
+    attribute_settings(node, "output_shape", geometry.count, 1, asked);
     for (int axis = 0; axis < geometry.count; axis++) {
         int64_t extent = x->shape.dims[2 + axis];
         int64_t full = (extent - 1) * sliding->strides[axis] + window_span(&geometry, axis) + extra[axis];
@@ -199,12 +182,17 @@ static int64_t counted_taps(const Geometry *geometry, int axis, int64_t window, 
 }
 
 static Value *lower_average_pool(Lowering *node) {
+    enum { DIVISOR_OVERRIDE = 6 };
     Geometry geometry;
     if (!slide(node, NULL, &geometry)) {
         return NULL;
     }
     bool with_padding = attribute_integer(node, "count_include_pad", 0);
     Value *result = build_sum_pool(node->graph, node->inputs[0], geometry.taps, &geometry.sliding);
+    double divisor = pytorch_argument(node->proto, "avg_pool", DIVISOR_OVERRIDE, 0);
+    if (divisor != 0) {
+        return build_scale(node->graph, result, 1 / divisor);
+    }
     double share = 1;
     for (int axis = 0; axis < geometry.count && !failed(node); axis++) {
         int64_t windows = geometry.sliding.extents[axis];

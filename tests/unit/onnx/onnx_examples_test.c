@@ -103,6 +103,34 @@ static const Example EXAMPLES[] = {
      "{op: ConcatFromSequence, in: t, out: y, attrs: {axis: 0, new_axis: 1}}",
      {1, {2}},
      {0, 0}},
+    {"{op: Constant, out: x, attrs: {value: [[1, 2, 3], [4, 5, 6]]}}, {op: Constant, out: z, attrs: {value: "
+     "[0, 0]}}, "
+     "{op: Scan, in: [z, x], out: [s, y], attrs: {num_scan_inputs: 1, scan_input_axes: [1], "
+     "scan_input_directions: [1], "
+     "scan_output_axes: [-1], scan_output_directions: [1], body: {inputs: [a, b], outputs: [c, c], "
+     "nodes: [{op: Add, in: [a, b], out: c}]}}}",
+     {2, {2, 3}},
+     {6, 5, 3, 15, 11, 6}},
+    /* These numbers are PyTorch's. */
+    {"{op: AffineGrid, out: y, attrs: {theta: [[[1.0, 2, 3], [0, -1, 1]]], size: [1, 1, 2, 2]}}",
+     {4, {1, 2, 2, 2}},
+     {1.5, 1.5, 2.5, 1.5, 3.5, 0.5, 4.5, 0.5}},
+    {"{op: GridSample, out: y, attrs: {X: [[[[[1.0, 2], [3, 4]], [[5, 6], [7, 9]]]]], "
+     "grid: [[[[[0.2, -0.1, 0.4], [1.7, 0, -1]]]]], padding_mode: reflection, align_corners: 1}}",
+     {5, {1, 1, 1, 1, 2}},
+     {5.489, 2.65}},
+    {"{op: Col2Im, out: y, attrs: {input: [[[1.0, 2, 3, 4], [5, 6, 7, 8]]], image_shape: [2, 3], "
+     "block_shape: [1, 2], pads: [0, 1, 0, 1], strides: [1, 2]}}",
+     {4, {1, 1, 2, 3}},
+     {5, 2, 6, 7, 4, 8}},
+    {"{op: DFT, out: y, attrs: {input: [[1.0, 0], [2, 3], [4, 0]], inverse: 1, onesided: 1}}",
+     {2, {4, 1}},
+     {2.25, -2.25, 0.25, 0.75}},
+    {"{op: SoftmaxCrossEntropyLoss, out: y, attrs: {scores: [[1.0, 2], [5, 3]], labels: [[0.5, 0.5], [0.1, "
+     "0.9]], "
+     "weights: [1.0, 3]}}",
+     {0},
+     {3.4409609}},
 };
 
 static void check_fixed_examples(Table *tested) {

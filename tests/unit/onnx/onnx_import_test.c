@@ -157,7 +157,8 @@ TEST(onnx_import, faults_name_their_line_and_cause) {
     static const char *const CASES[][2] = {
         {"{op: Rellu, in: x, out: y}",
          "job.yaml:3: node 'y': the operator Rellu is not supported; did you mean Relu?"},
-        {"{op: Det, in: x, out: a}, {op: DFT, in: x, out: y}", "Det is not supported\njob.yaml:3: node 'y'"},
+        {"{op: RoiAlign, in: x, out: a}, {op: MelWeightMatrix, in: x, out: y}",
+         "RoiAlign is not supported\njob.yaml:3: node 'y'"},
         {"{name: s, op: Softmax, in: x, out: y, attrs: {axes: 1}}",
          "job.yaml:3: node 's' (Softmax): it has no attribute"},
         {"{op: Softmax, in: x, out: y, attrs: {axis: 2}}", "axis 2 is outside"},

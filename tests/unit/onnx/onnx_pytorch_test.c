@@ -102,3 +102,68 @@ TEST(onnx_pytorch, the_older_exporters_node_names_give_module_paths) {
     const char *module = pytorch_module(test_arena, &node);
     CHECK(module && !strcmp(module, "net.layer1.0.conv"));
 }
+
+/* One node, as the newer exporter would have made it from the call. */
+static Graph *exported_call(const char *call, const char *op, const char *attributes) {
+    Onnx__Model *message = model_message(
+        arena_format(test_arena, "{outputs: [y], nodes: [{op: %s, out: y, attrs: {%s}}]}", op, attributes));
+    message->producer_name = (char *)"pytorch";
+    ADD_METADATA(
+        message->graph->node[0], "pkg.torch.onnx.fx_node",
+        arena_format(test_arena, "%%y = call_function[target=torch.ops.aten.%s, kwargs = {})", call));
+    return import_model(open_message(message), NULL).graph;
+}
+
+TEST(onnx_pytorch, a_call_that_the_exporter_gets_wrong_gives_pytorchs_result) {
+    static const struct {
+        const char *call;
+        const char *op;
+        const char *attributes;
+        Shape shape;
+        double elements[8];
+    } CASES[] = {
+        {"pixel_unshuffle.default](args = (%x, 2)",
+         "SpaceToDepth",
+         "input: [[[[1.0, 2], [3, 4]], [[5, 6], [7, 8]]]], blocksize: 2",
+         {4, {1, 8, 1, 1}},
+         {1, 2, 3, 4, 5, 6, 7, 8}},
+        {"cross_entropy_loss.default](args = (%x, %t, %w, 1, -100, 0.2)",
+         "SoftmaxCrossEntropyLoss",
+         "scores: [[1.0, 2], [5, 3], [0, 0]], labels: [1, 1, -100], weights: [1.0, 3], ignore_index: -100",
+         {0},
+         {1.1220884}},
+        {"avg_pool2d.default](args = (%x, [1, 2], [], [0, 0], False, True, 3)",
+         "AveragePool",
+         "X: [[[[4.0, 8]]]], kernel_shape: [1, 2]",
+         {4, {1, 1, 1, 1}},
+         {4}},
+        {"_upsample_bicubic2d_aa.default](args = (%x, [1, 2], False)",
+         "Resize",
+         "X: [0.0, 8, 16, 40], sizes: [2], mode: cubic, antialias: 1",
+         {1, {2}},
+         {4.0991735, 26.6446285}},
+        {"upsample_nearest1d.vec](args = (%x, None, [0.6])",
+         "Resize",
+         "X: [0.0, 1, 2, 3, 4, 5, 6], scales: [0.6], nearest_mode: floor, coordinate_transformation_mode: "
+         "asymmetric",
+         {1, {4}},
+         {0, 1, 3, 5}},
+        {"upsample_linear1d.vec](args = (%x, [1], False, None)",
+         "Resize",
+         "X: [2.0, 4], sizes: [1], mode: linear, coordinate_transformation_mode: pytorch_half_pixel",
+         {1, {1}},
+         {3}},
+        {"_fft_c2r.default](args = (%x, [0], 2, 4)",
+         "DFT",
+         "input: [[1.0, 0], [2, 3], [4, 0]], dft_length: 4, inverse: 1",
+         {2, {4, 1}},
+         {2.25, -2.25, 0.25, 0.75}},
+    };
+    for (int index = 0; index < COUNT_OF(CASES); index++) {
+        Graph *graph = exported_call(CASES[index].call, CASES[index].op, CASES[index].attributes);
+        CHECK_THAT(output_is(graph, "y", CASES[index].shape, CASES[index].elements), "%s", CASES[index].call);
+    }
+    exported_call("scatter_reduce.two](args = (%x, 1, %i, %u, mean)", "ScatterElements",
+                  "data: [0.0], indices: [0], updates: [1.0]");
+    CHECK_REFUSED("changes the result of scatter_reduce with 'mean'");
+}
