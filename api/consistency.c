@@ -113,6 +113,13 @@ static void mix_plan(uint64_t *hash, const Sharded *sharded) {
     }
 }
 
+static void mix_timeline(uint64_t *hash, const Timeline *timeline) {
+    for (int place = 0; place < timeline->count; place++) {
+        mix_number(hash, timeline->items[place].kind);
+        mix_number(hash, timeline->items[place].index);
+    }
+}
+
 bool ranks_share_plans(Session *session, const Step *steps, int count) {
     uint64_t plans = 0;
     uint64_t samples = 0;
@@ -120,7 +127,11 @@ bool ranks_share_plans(Session *session, const Step *steps, int count) {
         return false;
     }
     for (int i = 0; i < count; i++) {
-        mix_plan(&plans, steps[i].plan->sharded);
+        const Pipeline *pipeline = steps[i].plan->pipeline;
+        mix_plan(&plans, pipeline ? pipeline->whole : steps[i].plan->sharded);
+        for (int stage = 0; pipeline && stage < pipeline->stages.count; stage++) {
+            mix_timeline(&plans, &pipeline->timelines[stage]);
+        }
         mix_number(&samples, steps[i].dataset.count ? steps[i].dataset.items[0]->count : 0);
     }
     return is_shared(session, &samples, "number of samples") && is_shared(session, &plans, "plan");

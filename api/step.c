@@ -85,21 +85,14 @@ static void give_inputs(Session *session, const Step *step) {
     }
 }
 
-/* Every step's programs in one list. `firsts` gets where each step's start, and then their number. */
-static const Program **compile_steps(const Session *session, const Step *steps, int count, int *firsts) {
+static const Program **compile_steps(const Session *session, const Step *steps, int count) {
     int rank = transport_rank(session->transport);
     int threads = session->placement.cluster.threads;
+    const Program **programs = ARENA_ARRAY(session->arena, const Program *, count);
     for (int i = 0; i < count; i++) {
-        firsts[i + 1] =
-            firsts[i] + (steps[i].plan->pipeline ? pipelined_program_count(steps[i].plan->pipeline) : 1);
-    }
-    const Program **programs = ARENA_ARRAY(session->arena, const Program *, firsts[count]);
-    for (int i = 0; i < count; i++) {
-        if (steps[i].plan->pipeline) {
-            pipelined_programs(steps[i].plan->pipeline, rank, threads, programs + firsts[i], session->arena);
-        } else {
-            programs[firsts[i]] = program_create(steps[i].plan->sharded, rank, threads, session->arena);
-        }
+        const Plan *plan = steps[i].plan;
+        programs[i] = plan->pipeline ? pipelined_compile(plan->pipeline, rank, threads, session->arena)
+                                     : program_create(plan->sharded, rank, threads, session->arena);
     }
     return programs;
 }
@@ -113,21 +106,18 @@ Store *steps_start(Session *session, Step *steps, int count) {
     uint64_t seed = (uint64_t)session->job->training.seed;
     ExecutorSpec spec = {.store = store_create(transport_rank(session->transport), seed, arena),
                          .transport = session->transport};
-    int *firsts = ARENA_ARRAY(arena, int, count + 1);
-    const Program **programs = compile_steps(session, steps, count, firsts);
+    const Program **programs = compile_steps(session, steps, count);
     for (int i = 0; i < count && store_add(spec.store, steps[i].plan->sharded, session->error); i++) {
     }
     pages_return_unused();
     if (!error_is_set(session->error)) {
-        spec.workspace = workspace_create(programs, firsts[count], arena, session->error);
+        spec.workspace = workspace_create(programs, count, arena, session->error);
     }
     for (int i = 0; i < count && session_agree(session); i++) {
         Runner *runner = &steps[i].runner;
-        const Pipeline *pipeline = steps[i].plan->pipeline;
-        spec.program = programs[firsts[i]];
+        spec.program = programs[i];
         runner->executor =
-            pipeline ? pipelined_create(pipeline, programs + firsts[i], &spec, arena, session->error)
-                     : executor_create(&spec, arena, session->error);
+            (steps[i].plan->pipeline ? pipelined_create : executor_create)(&spec, arena, session->error);
         runner->transport = session->transport;
         runner->dataset = steps[i].dataset;
         runner->feed = (Feed){.batch = steps[i].batch, .seed = seed, .threads = threads};

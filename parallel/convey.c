@@ -44,8 +44,10 @@ static Value *reshape_block(Sharded *sharded, Value *value, const Layout *layout
     return append_unary(sharded, &op_reshape, &rule, value, layout);
 }
 
+/* A view has one offset, so it cannot pick each micro-batch out of the batch in turn. */
 static bool narrows(LayoutPool *pool, const Layout *from, const Layout *to) {
-    bool boxed = digits_equal(&from->partial, &to->partial);
+    bool boxed =
+        digits_equal(&from->partial, &to->partial) && layouts_share_microbatch(from, to, pool->microbatches);
     for (int axis = 0; boxed && axis < from->rank; axis++) {
         boxed = from->cuts[axis] == to->cuts[axis] ||
                 (from->cuts[axis]->part_count == 1 && to->cuts[axis]->part_count == 1);

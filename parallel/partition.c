@@ -3,6 +3,7 @@
 #include "core/integer.h"
 #include "ops/rewrite.h"
 #include "parallel/convey.h"
+#include "parallel/pipeline/microbatch.h"
 #include "parallel/sequence.h"
 
 /* Free and repeated nodes are made by recursion. One that would go deeper than this is made in its turn, and
@@ -371,7 +372,9 @@ static void deliver(Partitioner *partitioner, const Delivery *delivery) {
     if (delivery->output) {
         const Value *value = delivery->output->value;
         target->outputs.items[delivery->output - graph->outputs.items].value =
-            require(partitioner, value, output_layout(partitioner, value))->sharded;
+            require(partitioner, value,
+                    layout_without_microbatch(partitioner->pool, output_layout(partitioner, value)))
+                ->sharded;
         return;
     }
     Value *variable = holding_of(partitioner, delivery->update->variable)->copies->sharded;

@@ -21,6 +21,9 @@ typedef struct {
 /* Collective: all ranks list the same moves in the same order. The exchanges live in the arena. */
 Exchange **exchanges_create(Transport *transport, const ExchangeSpec *specs, int count, Arena *arena);
 
+/* Tells an exchange that is not under way where its blocks now are. */
+void exchange_relocate(Exchange *exchange, char *source, char *target);
+
 /* All ranks begin their exchanges in one order, and may end them in any. Several may be under way, and then
  * share their latency. Between its begin and its end, an exchange reads its source and writes its target. */
 void exchange_begin(Exchange *exchange);

@@ -83,9 +83,9 @@ static bool enter_staging(Contest *contest, Staging staging, Outcome *outcome, E
             enter_unsearched(contest, staging, true, true, outcome, error));
 }
 
-/* 0 for a step that trains nothing, which has no use for micro-batches. */
-static int64_t trained_batch(const Graph *graph) {
-    for (int index = 0; graph->updates.count && index < graph->variables.count; index++) {
+/* 0 if no input has samples. */
+static int64_t graph_batch(const Graph *graph) {
+    for (int index = 0; index < graph->variables.count; index++) {
         if (graph->variables.items[index]->variable->batched) {
             return graph->variables.items[index]->shape.dims[0];
         }
@@ -115,7 +115,7 @@ static int choose_grain(const Contest *contest, Staging staging) {
 /* As many micro-batches as fill the pipeline, while each still has a sample for every rank of a stage. */
 static Staging staging_of(const Contest *contest, int stages) {
     const Staging *asked = &contest->strategy->parallelism->staging;
-    const int64_t batch = trained_batch(contest->strategy->assignment->graph);
+    const int64_t batch = graph_batch(contest->strategy->assignment->graph);
     Staging staging = {.stages = stages,
                        .interleave = stages > 1 && asked->interleave ? asked->interleave : 1};
     staging.grain = choose_grain(contest, staging);
@@ -126,8 +126,8 @@ static Staging staging_of(const Contest *contest, int stages) {
     const int64_t filling = smaller(MICROBATCHES_PER_CHUNK * stages * staging.interleave,
                                     batch * (cuts_samples ? SAMPLE_SHARERS : 1) / members);
     staging.microbatches = (int)(!batch                ? 1
-                                 : asked->microbatches ? asked->microbatches
-                                 : stages > 1          ? larger(filling, 1)
+                                 : asked->microbatches ? smaller(asked->microbatches, batch)
+                                 : stages > 1          ? clamp(filling, 1, batch)
                                                        : 1);
     return staging;
 }
@@ -179,7 +179,7 @@ static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome
     }
     tries = (int)larger(tries, 1);
     while (!contest_is_won(contest) && !parallelism->staging.microbatches &&
-           2 * first.microbatches <= smaller(trained_batch(graph), MOST_SAVING_MICROBATCHES)) {
+           2 * first.microbatches <= smaller(graph_batch(graph), MOST_SAVING_MICROBATCHES)) {
         first.microbatches *= 2;
         try_staging(contest, first, outcome, &tries);
     }
@@ -207,9 +207,10 @@ bool compete(Contest *contest, Outcome *outcome, Error *error) {
         return REFUSE(error, "%s: the ranks times the micro-batches must be at most %d", parallelism->place,
                       MAX_VIRTUAL_RANKS);
     }
-    if (!enter_staging(contest, staging, outcome, error) && staging.microbatches > 1 &&
-        !parallelism->staging.microbatches) {
-        error_clear(error); /* The micro-batches were Weft's own idea. */
+    const bool required =
+        parallelism->staging.microbatches && contest->strategy->assignment->graph->updates.count;
+    if (!enter_staging(contest, staging, outcome, error) && staging.microbatches > 1 && !required) {
+        error_clear(error); /* The micro-batches were Weft's own idea, or meant for training. */
         staging.microbatches = 1;
         enter_staging(contest, staging, outcome, error);
     }

@@ -1,12 +1,9 @@
 #include "strategy/plan.h"
 
 #include "core/integer.h"
-#include "parallel/partition.h"
 #include "strategy/compete.h"
 #include "strategy/cost/cost.h"
-#include "strategy/cuts/follow.h"
 #include "strategy/saved.h"
-#include "strategy/stages/stages.h"
 
 #include <inttypes.h>
 
@@ -89,38 +86,38 @@ static void destroy_arena(void *arena) {
     arena_destroy(arena);
 }
 
-static Plan *plan_beside(const Plan *companion, Strategy *strategy, Error *error) {
-    Graph *graph = strategy->assignment->graph;
-    Staging staging = companion->strategy->staging;
-    staging.microbatches = 1;
+static bool enter_beside(Contest *contest, const Plan *companion, Staging staging, Error *error) {
     Arena scratch = {0};
-    strategy_clear(strategy, &companion->cluster, staging);
-    strategy_restore(strategy, strategy_save(companion->strategy, &scratch), NULL);
+    strategy_clear(contest->strategy, &contest->cluster, staging);
+    strategy_restore(contest->strategy, strategy_save(companion->strategy, &scratch), NULL);
     arena_release(&scratch);
-    strategy_complete(strategy, false, ZERO_NOTHING);
-    follow_all(strategy);
-    if (staging.stages > 1 && !stages_place(strategy, &companion->cluster, error)) {
-        return NULL;
+    strategy_complete(contest->strategy, false, ZERO_NOTHING);
+    return contest_enter(contest, 1, &(Estimate){0}, error);
+}
+
+/* In the companion's micro-batches, unless this graph mixes its samples. */
+static void plan_beside(Contest *contest, const Plan *companion, Error *error) {
+    Staging staging = companion->strategy->staging;
+    if (!enter_beside(contest, companion, staging, error) && staging.microbatches > 1) {
+        error_clear(error);
+        staging.microbatches = 1;
+        enter_beside(contest, companion, staging, error);
     }
-    const Plan plan = {.graph = graph,
-                       .parallelism = companion->parallelism,
-                       .cluster = companion->cluster,
-                       .strategy = strategy,
-                       .sharded = partition(stages_assign(strategy, graph->arena), graph->arena)};
-    return arena_copy(graph->arena, &plan, sizeof plan);
 }
 
 Plan *plan_create(const PlanRequest *request, Error *error) {
     Arena *arena = request->graph->arena;
     Strategy *strategy = strategy_create(request);
-    if (graph_failed(request->graph) || request->companion) {
-        return graph_failed(request->graph) ? NULL : plan_beside(request->companion, strategy, error);
+    if (graph_failed(request->graph)) {
+        return NULL;
     }
     Contest contest = {.strategy = strategy,
                        .cluster = cluster_with_defaults(&request->cluster),
                        .limit = request->parallelism->memory};
-    Outcome outcome;
-    if (compete(&contest, &outcome, error) && !contest_is_won(&contest)) {
+    Outcome outcome = {0};
+    if (request->companion) {
+        plan_beside(&contest, request->companion, error);
+    } else if (compete(&contest, &outcome, error) && !contest_is_won(&contest)) {
         refuse_limit(&contest, outcome.least_bytes, error);
     }
     arena_defer(arena, destroy_arena, contest.arena);

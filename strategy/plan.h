@@ -15,7 +15,7 @@ typedef struct Plan {
     const Strategy *strategy;
     Sharded *sharded;         /* With a pipeline, only the variables that last. */
     const Pipeline *pipeline; /* NULL without micro-batches. */
-    Estimate estimate;        /* This and the rest are not for a companion. */
+    Estimate estimate;
     bool searched;
     Estimate data_parallel; /* If it was searched for: the same job in plain data parallelism. */
     double optimality_gap;  /* Proven, as a fraction of the plan's cost. */

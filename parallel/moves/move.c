@@ -2,6 +2,7 @@
 
 #include "core/integer.h"
 #include "parallel/moves/route.h"
+#include "parallel/pipeline/microbatch.h"
 
 enum {
     SMALL_BLOCK = 1024, /* Elements that take less time than a message's latency, so fewer steps win. */
@@ -95,6 +96,17 @@ static MoveKind classify(const Layout *from, const Layout *to, const MoveSummary
     return gathers ? MOVE_ALL_GATHER : MOVE_ALL_TO_ALL;
 }
 
+/* What the rank holds in its other micro-batches, it does not receive. */
+static int64_t received_in_collecting(const Layout *from, const Layout *to, int rank, int microbatches) {
+    const Shape block = layout_block_shape(to, rank);
+    const int64_t needed = shape_count(&block) * (digits_size(&from->partial) / digits_size(&to->partial));
+    int64_t received = needed;
+    for (int microbatch = 0; microbatch < microbatches; microbatch++) {
+        received -= needed - move_received(from, to, rank - rank % microbatches + microbatch);
+    }
+    return received;
+}
+
 const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layout *to) {
     const Layout *key[] = {from, to};
     void **slot = table_slot(&pool->moves, key, sizeof key);
@@ -103,12 +115,16 @@ const MoveSummary *move_summary(LayoutPool *pool, const Layout *from, const Layo
         summary->group = move_group(from, to);
         const bool local = !summary->group.count && from->ranks.first == to->ranks.first &&
                            from->ranks.count == to->ranks.count;
+        const bool collects = move_collects(from, to, pool->microbatches);
         for (int first = pool->microbatches - 1; !local && first >= 0 && !summary->all_received; first--) {
             for (int member = first; member < to->ranks.count; member += pool->microbatches) {
-                int64_t received = move_received(from, to, to->ranks.first + member);
+                const int rank = to->ranks.first + member;
+                const int64_t received = collects ? received_in_collecting(from, to, rank, pool->microbatches)
+                                                  : move_received(from, to, rank);
                 summary->most_received = larger(summary->most_received, received);
                 summary->all_received += received;
             }
+            first = collects ? 0 : first;
         }
         summary->kind = classify(from, to, summary);
         *slot = summary;
@@ -148,8 +164,9 @@ static const Layout *reduction_step(LayoutPool *pool, const Layout *from, const 
  */
 static const Layout *gathering_step(LayoutPool *pool, const Layout *from, const Layout *to, int node_size) {
     const int members = from->ranks.count;
-    if (node_size >= members || members != to->ranks.count || from->partial.count || layout_has_halo(to) ||
-        layout_largest_block(to) <= SMALL_BLOCK) {
+    if (node_size >= members || members != to->ranks.count ||
+        !layouts_share_microbatch(from, to, pool->microbatches) || from->partial.count ||
+        layout_has_halo(to) || layout_largest_block(to) <= SMALL_BLOCK) {
         return NULL;
     }
     const Digits group = move_group(from, to);

@@ -13,6 +13,7 @@ typedef struct {
     const Layout *from;
     const Layout *to;
     int rank;
+    int microbatches;
     Meetings dims[MAX_RANK];
     Shape choices; /* How many meetings each dimension has. */
 } Search;
@@ -27,6 +28,10 @@ static int home_member(const Layout *from, const Layout *to, int receiver) {
                                            : (receiver - to->ranks.first) % from->ranks.count;
 }
 
+static bool in_own_microbatch(const Search *search, int member) {
+    return member % search->microbatches == search->rank % search->microbatches;
+}
+
 static void find_meetings(Search *search, bool receiving) {
     const Layout *other = receiving ? search->from : search->to;
     search->choices.rank = other->rank;
@@ -35,6 +40,10 @@ static void find_meetings(Search *search, bool receiving) {
         layout_stripe(receiving ? search->to : search->from, axis, search->rank, &own);
         search->dims[axis] = (Meetings){.items = ARENA_NEW(search->arena, Meeting), .capacity = 1};
         for (int index = 0; index < digits_size(&other->cuts[axis]->digits); index++) {
+            if (!in_own_microbatch(search, digits_member(&other->cuts[axis]->digits, index,
+                                                         search->rank % search->microbatches))) {
+                continue;
+            }
             Stripe theirs;
             cut_stripe(other->cuts[axis], index, &theirs);
             Overlap overlap =
@@ -70,6 +79,7 @@ static void find_receives(Search *search, Route *route) {
         for (int turn = 0; turn < digits_size(&reduced); turn++) {
             Transfer transfer = transfer_at(search, from, position, digits_member(&reduced, turn, home));
             transfer.turn = turn;
+            transfer.peer /= search->microbatches;
             LIST_PUSH(search->arena, &route->receives, transfer);
         }
     }
@@ -88,8 +98,9 @@ static void find_sends(Search *search, Route *route) {
     for (bool more = shape_count(&search->choices) > 0; more; more = shape_next(&search->choices, position)) {
         for (int copy = 0; copy < digits_size(&alike); copy++) {
             Transfer transfer = transfer_at(search, to, position, digits_member(&alike, copy, 0));
-            if (transfer.peer != search->rank &&
+            if (transfer.peer != search->rank && in_own_microbatch(search, transfer.peer) &&
                 digits_index(&shared, home_member(from, to, transfer.peer)) == own) {
+                transfer.peer /= search->microbatches;
                 LIST_PUSH(search->arena, &route->sends, transfer);
             }
         }
@@ -97,7 +108,11 @@ static void find_sends(Search *search, Route *route) {
 }
 
 Route route_find(Arena *arena, const Layout *from, const Layout *to, int rank) {
-    Search search = {.arena = arena, .from = from, .to = to, .rank = rank};
+    return route_in_microbatch(arena, from, to, rank, 1);
+}
+
+Route route_in_microbatch(Arena *arena, const Layout *from, const Layout *to, int rank, int microbatches) {
+    Search search = {.arena = arena, .from = from, .to = to, .rank = rank, .microbatches = microbatches};
     Route route = {0};
     if (layout_includes(to, rank)) {
         find_receives(&search, &route);

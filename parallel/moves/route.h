@@ -25,6 +25,10 @@ typedef struct {
 
 Route route_find(Arena *arena, const Layout *from, const Layout *to, int rank);
 
+/* For a virtual rank: the transfers within its own micro-batch, with real ranks for peers. A move that
+ * collects the micro-batches is complete once each has made its own. */
+Route route_in_microbatch(Arena *arena, const Layout *from, const Layout *to, int rank, int microbatches);
+
 /* The digits that the move reduces. */
 Digits route_reduced_digits(const Layout *from, const Layout *to);
 

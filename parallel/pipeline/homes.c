@@ -7,12 +7,11 @@
 enum { DEEPEST_REMADE = 64 };
 
 typedef struct {
-    bool after;        /* Depends on all micro-batches. */
     bool urgent;       /* Another chunk waits for it. */
     bool needed_early; /* A looped node needs it. */
     bool deferred;     /* It belongs to the weights' gradients. */
     int depth;         /* Of the nodes that are made again with it. */
-    const Node *mixer; /* If `after`: a node whose samples were combined. */
+    const Node *mixer; /* If it depends on all micro-batches: a node that combined them. */
 } Facts;
 
 typedef struct {
@@ -44,34 +43,48 @@ static bool refuse_mixing(const Node *node, Error *error) {
                   node->origin ? "; if it is a BatchNorm, `microbatch_statistics: true` accepts that" : "");
 }
 
+/* Whether the node needs the samples of several micro-batches otherwise than by summing or collecting all. */
+static bool mixes_in_loop(const Sharded *whole, const Node *node) {
+    const int microbatches = whole->microbatches;
+    if (node->op != &op_move && node->op != &op_accumulate) {
+        return false;
+    }
+    const Layout *from = sharded_layout(whole, node->operands[0]);
+    const Layout *to = sharded_layout(whole, node->results[0]);
+    if (node->op == &op_accumulate) {
+        return digits_size(&from->partial) / digits_size(&to->partial) != microbatches;
+    }
+    const Digits group = move_group(from, to);
+    return digits_have_microbatch(&group, microbatches) && !move_collects(from, to, microbatches);
+}
+
 static bool classify(Finder *finder, const Node *node, Error *error) {
     const Sharded *whole = finder->pipeline->whole;
-    const int microbatches = whole->microbatches;
+    const Layout *layout = sharded_layout(whole, node->results[0]);
     Facts *facts = &finder->facts[node->id];
     bool *looped = &finder->pipeline->looped[node->id];
-    *looped = layout_has_microbatch(sharded_layout(whole, node->results[0]), microbatches);
+    *looped = layout_has_microbatch(layout, whole->microbatches);
     for (int index = 0; index < node->rule->operand_count; index++) {
         const int maker = node->operands[index]->node->id;
         *looped |= finder->pipeline->looped[maker];
-        facts->mixer = finder->facts[maker].after ? finder->facts[maker].mixer : facts->mixer;
+        facts->mixer = finder->facts[maker].mixer ? finder->facts[maker].mixer : facts->mixer;
         facts->depth = (int)larger(
             facts->depth, finder->homes[maker] == HOME_ANYWHERE ? finder->facts[maker].depth + 1 : 0);
     }
-    if (node->op == &op_accumulate) {
+    if ((*looped && facts->mixer) || mixes_in_loop(whole, node)) {
+        return refuse_mixing(facts->mixer ? facts->mixer : node, error);
+    }
+    const bool collects = node->op == &op_move && move_collects(sharded_layout(whole, node->operands[0]),
+                                                                layout, whole->microbatches);
+    if (collects || node->op == &op_accumulate) {
         *looped = false;
         facts->mixer = node;
+        finder->homes[node->id] = collects ? HOME_HANDOVER : HOME_ACCUMULATION;
+    } else {
+        finder->homes[node->id] = is_remade(finder, node)                  ? HOME_ANYWHERE
+                                  : *looped && crosses_stages(whole, node) ? HOME_HANDOVER
+                                                                           : NO_SEGMENT;
     }
-    facts->after = facts->mixer != NULL;
-    const Digits group = node->op == &op_move ? move_group(sharded_layout(whole, node->operands[0]),
-                                                           sharded_layout(whole, node->results[0]))
-                                              : (Digits){0};
-    if ((*looped && facts->after) || digits_have_microbatch(&group, microbatches)) {
-        return refuse_mixing(facts->after ? facts->mixer : node, error);
-    }
-    finder->homes[node->id] = node->op == &op_accumulate               ? HOME_ACCUMULATION
-                              : is_remade(finder, node)                ? HOME_ANYWHERE
-                              : *looped && crosses_stages(whole, node) ? HOME_HANDOVER
-                                                                       : NO_SEGMENT;
     return true;
 }
 

@@ -15,6 +15,23 @@ bool layout_has_microbatch(const Layout *layout, int microbatches) {
            digits_have_microbatch(&layout->partial, microbatches);
 }
 
+/* A reshape may have parted the digit, and a layout have only some of it. */
+static Digits cutting_microbatch(const Layout *layout, int microbatches) {
+    const Digits cutting = layout_cut_digits(layout);
+    return digits_within(&cutting, layout->ranks.count, microbatches);
+}
+
+bool layouts_share_microbatch(const Layout *a, const Layout *b, int microbatches) {
+    const Digits digits[] = {cutting_microbatch(a, microbatches), cutting_microbatch(b, microbatches)};
+    return digits_equal(&digits[0], &digits[1]);
+}
+
+bool move_collects(const Layout *from, const Layout *to, int microbatches) {
+    return microbatches > 1 &&
+           digits_size((Digits[]){cutting_microbatch(from, microbatches)}) == microbatches &&
+           !layout_has_microbatch(to, microbatches);
+}
+
 static Digits digits_to_virtual(const Digits *digits, const void *microbatches) {
     Digits scaled = *digits;
     for (int index = 0; index < scaled.count; index++) {
@@ -50,6 +67,13 @@ const Layout *layout_to_virtual(LayoutPool *pool, const Layout *layout, int micr
 const Layout *layout_to_real(LayoutPool *pool, const Layout *layout, int microbatches) {
     const RankRange ranks = {layout->ranks.first / microbatches, layout->ranks.count / microbatches};
     return layout_renumber(pool, layout, ranks, renumber_to_real, &microbatches);
+}
+
+const Layout *layout_without_microbatch(LayoutPool *pool, const Layout *layout) {
+    const int microbatches = pool->microbatches;
+    return microbatches > 1 && layout_has_microbatch(layout, microbatches)
+               ? layout_to_virtual(pool, layout_to_real(pool, layout, microbatches), microbatches)
+               : layout;
 }
 
 /* The cut with the part's digits put before its own. */

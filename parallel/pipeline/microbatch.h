@@ -12,6 +12,15 @@ static inline Digits microbatch_digit(int microbatches) {
 bool digits_have_microbatch(const Digits *digits, int microbatches);
 bool layout_has_microbatch(const Layout *layout, int microbatches);
 
+/* Whether both are cut into micro-batches, or neither is. */
+bool layouts_share_microbatch(const Layout *a, const Layout *b, int microbatches);
+
+/* Whether a move puts the micro-batches together into a value of the whole batch. */
+bool move_collects(const Layout *from, const Layout *to, int microbatches);
+
+/* For virtual ranks still, but with the whole batch in each micro-batch. */
+const Layout *layout_without_microbatch(LayoutPool *pool, const Layout *layout);
+
 /* For virtual ranks, and the same in every micro-batch. */
 const Cut *cut_to_virtual(LayoutPool *pool, const Cut *cut, int microbatches);
 const Layout *layout_to_virtual(LayoutPool *pool, const Layout *layout, int microbatches);

@@ -21,7 +21,8 @@ typedef struct {
     double seconds; /* For one micro-batch. */
 } Segment;
 
-/* A move between stages. Both ends begin it, and both end it. */
+/* A move between stages, or one that puts each micro-batch into a value of the whole batch. Both ends begin
+ * it, and both end it. */
 typedef struct {
     const Carried *source;
     const Carried *target;
@@ -57,6 +58,8 @@ typedef struct {
     Stages stages; /* Of real ranks. */
     int chunk_count;
     int microbatches;
+    int variant_count;
+    int *variants; /* By micro-batch. See variants.h. */
     bool defers_weights;
     int looped_count;  /* Looped segments come first: PASS_COUNT for each chunk. */
     Segment *segments; /* Then the one before, and the one after, which has the outputs and the updates. */

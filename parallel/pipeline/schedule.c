@@ -3,8 +3,8 @@
  * A stage takes what it can start soonest, and among equals a forward pass, then an input gradient, then a
  * weight gradient. Chunk c of n may be n - c micro-batches ahead of its backward pass, which is 1F1B, and n
  * ahead of its weight gradients, which so fill the bubble without taking more memory than the first chunk
- * does anyway. Every stage acts in the order of one clock, and waits only for what is earlier on it, so no
- * stage waits for ever. */
+ * does anyway. One without a backward pass is held back by the next chunk instead. Every stage acts in the
+ * order of one clock, and waits only for what is earlier on it, so no stage waits for ever. */
 #include "parallel/pipeline/pipeline.h"
 
 #include <math.h>
@@ -52,7 +52,10 @@ static bool is_admitted(const Clock *clock, int segment) {
             return false;
         }
     }
-    return true;
+    const int next = segment + PASS_COUNT;
+    return segment % PASS_COUNT != PASS_FORWARD || next >= pipeline->looped_count ||
+           !pipeline->segments[next].sharded ||
+           clock->done[segment] - clock->done[next] <= pipeline->chunk_count;
 }
 
 static double start_time(const Clock *clock, int segment) {
@@ -97,7 +100,8 @@ static double run_time(const Clock *clock, int segment, int microbatch) {
            pipeline->segments[segment].seconds - SHORTEST;
 }
 
-/* By handover: 1 + the segment that first takes its target, or 0. */
+/* By handover and micro-batch: 1 + the segment that first takes its target, or 0 if none does before it is
+ * passed on. */
 static int *first_takers(const Clock *clock, Arena *scratch) {
     const Pipeline *pipeline = clock->pipeline;
     int *takers = ARENA_ARRAY(scratch, int, pipeline->handovers.count * pipeline->microbatches);
@@ -114,11 +118,18 @@ static int *first_takers(const Clock *clock, Arena *scratch) {
             }
         }
     }
+    for (int index = 0; index < pipeline->handovers.count; index++) {
+        const Carried *source = pipeline->handovers.items[index].source;
+        for (int microbatch = 0; source->maker == NO_SEGMENT && microbatch < pipeline->microbatches;
+             microbatch++) {
+            takers[source->handover * pipeline->microbatches + microbatch] = 0;
+        }
+    }
     return takers;
 }
 
 /* Both ends begin when the source is there. The receiver ends just before it takes the value, and the sender
- * when it is some micro-batches further. */
+ * when it is some micro-batches further. Within a stage it ends at once. */
 static void add_handovers(Clock *clock, Arena *scratch) {
     Pipeline *pipeline = clock->pipeline;
     const int *takers = first_takers(clock, scratch);
@@ -137,7 +148,11 @@ static void add_handovers(Clock *clock, Arena *scratch) {
                              .microbatch = microbatch,
                              .start = ready_time(clock, handover->source, microbatch) - SHORTEST / 2};
             LIST_PUSH(clock->arena, sender, action);
+            action.kind = sender == receiver ? ACTION_END : ACTION_BEGIN;
             LIST_PUSH(clock->arena, receiver, action);
+            if (sender == receiver) {
+                continue;
+            }
             action.kind = ACTION_END;
             action.start = (taker >= 0 ? run_time(clock, taker, microbatch)
                                        : ready_time(clock, handover->target, microbatch) - SHORTEST / 2) -

@@ -3,6 +3,7 @@
 #include "parallel/convey.h"
 #include "parallel/pipeline/homes.h"
 #include "parallel/pipeline/microbatch.h"
+#include "parallel/pipeline/variants.h"
 
 typedef struct {
     Pipeline *pipeline;
@@ -182,6 +183,7 @@ Pipeline *pipeline_split(const Sharded *whole, const PipelineShape *shape, Arena
         }
     }
     finish(&splitter);
+    find_variants(pipeline, arena);
     arena_release(&scratch);
     return pipeline;
 }

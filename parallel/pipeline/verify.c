@@ -38,6 +38,10 @@ static bool hand_over(Play *play, int stage, const Action *action) {
     const Handover *handover = &pipeline->handovers.items[action->index];
     const int sender = pipeline_stage_of_layout(pipeline, handover->source->layout);
     const int receiver = pipeline_stage_of_layout(pipeline, handover->target->layout);
+    if (sender == receiver) {
+        expect(play, handover->source, action->microbatch);
+        return true;
+    }
     const bool receiving = stage == receiver;
     int *turns = &play->turns[(action->index * pipeline->microbatches + action->microbatch) * 2];
     if (action->kind == ACTION_BEGIN) {

@@ -1,11 +1,17 @@
 /* Takes what depends on constants alone, such as a causal mask or a table of rotations, out of the step. It
  * is computed once and kept, as far as a budget of memory goes. */
+#include "parallel/pipeline/microbatch.h"
 #include "parallel/program/passes.h"
 
 enum { MOST_SETUP_BYTES = 16 << 20 };
 
-/* The bytes that the task would keep, or -1 if it must run in every step. */
-static int64_t setup_bytes(const Task *task) {
+/* The bytes that the task would keep, or -1 if it must run in every step. A kernel may count its way
+ * through the batch, and a program serves many micro-batches. */
+static int64_t setup_bytes(const Sharded *sharded, const Task *task) {
+    if (task_looks_at_position(task) &&
+        layout_has_microbatch(sharded_layout(sharded, task->node->results[0]), sharded->microbatches)) {
+        return -1;
+    }
     int64_t bytes = 0;
     for (int place = 0; place < task->place_count; place++) {
         const Buffer *buffer = task->places[place].buffer;
@@ -23,7 +29,7 @@ void hoist_setup(Program *program) {
     int count = 0;
     for (int index = 0; index < program->tasks.count; index++) {
         Task *task = program->tasks.items[index];
-        int64_t bytes = setup_bytes(task);
+        int64_t bytes = setup_bytes(program->sharded, task);
         if (bytes < 0 || bytes > room) {
             program->tasks.items[count++] = task;
             continue;

@@ -81,6 +81,14 @@ bool task_is_heavy(const Task *task) {
     return task->kind == TASK_KERNEL && task->node->op->fast;
 }
 
+bool task_looks_at_position(const Task *task) {
+    bool looks = task->node->op->positional;
+    for (int factor = 0; factor < task->node->rule->factor_count; factor++) {
+        looks |= task->node->rule->factors[factor].indexed;
+    }
+    return looks && task->kind == TASK_KERNEL;
+}
+
 int task_widest_place(const Task *task) {
     int widest = 0;
     for (int place = 1; place < task->place_count; place++) {

@@ -128,6 +128,9 @@ bool task_tiles(const Task *task, int place);
 /* Whether it does much arithmetic for each element, as a contraction does. */
 bool task_is_heavy(const Task *task);
 
+/* Whether its kernel is told where its blocks lie in their tensors, and may depend on it. */
+bool task_looks_at_position(const Task *task);
+
 bool task_is_small(const Task *task);
 int task_widest_place(const Task *task);
 

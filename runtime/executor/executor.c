@@ -8,15 +8,6 @@
 
 #include <string.h>
 
-struct Workspace {
-    char *memory;
-    int64_t bytes;
-};
-
-static int64_t workspace_bytes(const Program *program) {
-    return program->activation_bytes + program->scratch_bytes;
-}
-
 Workspace *workspace_create(const Program *const *programs, int count, Arena *arena, Error *error) {
     Workspace *workspace = ARENA_NEW(arena, Workspace);
     for (int index = 0; index < count; index++) {
@@ -101,7 +92,7 @@ static Call *bind_calls(Executor *executor, const Task *task, Arena *arena) {
     return calls;
 }
 
-static ExchangeSpec bind_move(const Executor *executor, const Task *task) {
+ExchangeSpec executor_move_spec(const Executor *executor, const Task *task) {
     return (ExchangeSpec){
         .from = sharded_layout(executor->program->sharded, task->node->operands[0]),
         .to = sharded_layout(executor->program->sharded, task->node->results[0]),
@@ -121,7 +112,7 @@ static void bind_tasks(Executor *executor, Arena *arena) {
         if (task->kind == TASK_KERNEL) {
             executor->calls[index] = bind_calls(executor, task, arena);
         } else if (task->kind == TASK_BEGIN_MOVE) {
-            moves[task->move] = bind_move(executor, task);
+            moves[task->move] = executor_move_spec(executor, task);
         }
     }
     executor->exchanges = exchanges_create(executor->transport, moves, program->move_count, arena);

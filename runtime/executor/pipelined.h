@@ -1,18 +1,15 @@
-/* Running a step with micro-batches. It is one executor to its caller, made of one for each segment and
- * micro-batch. */
+/* Running a step with micro-batches. It is one program and one executor to its caller. */
 #ifndef WEFT_RUNTIME_PIPELINED_H
 #define WEFT_RUNTIME_PIPELINED_H
 
 #include "parallel/pipeline/pipeline.h"
 #include "runtime/executor/executor.h"
 
-/* Fills a zeroed array with one rank's programs, or NULL for a segment with nothing to do. */
-void pipelined_programs(const Pipeline *pipeline, int rank, int threads, const Program **programs,
-                        Arena *arena);
-int pipelined_program_count(const Pipeline *pipeline);
+/* Local. Compiles each segment once for each variant of the micro-batches. The program lists the tasks as
+ * they run, and its workspace has room for the carried values too. */
+const Program *pipelined_compile(const Pipeline *pipeline, int rank, int threads, Arena *arena);
 
-/* As executor_create, whose `program` it does not need. The store has had the pipeline's `lasting` added. */
-Executor *pipelined_create(const Pipeline *pipeline, const Program *const *programs, const ExecutorSpec *spec,
-                           Arena *arena, Error *error);
+/* As executor_create, for such a program. The store has had the pipeline's `lasting` added. */
+Executor *pipelined_create(const ExecutorSpec *spec, Arena *arena, Error *error);
 
 #endif

@@ -13,6 +13,15 @@ typedef struct {
     double *seconds; /* By task, while runs are timed. */
 } Lane;
 
+struct Workspace {
+    char *memory;
+    int64_t bytes;
+};
+
+static inline int64_t workspace_bytes(const Program *program) {
+    return program->activation_bytes + program->scratch_bytes;
+}
+
 typedef struct Pipelined Pipelined;
 
 struct Executor {
@@ -46,6 +55,8 @@ static inline Tensor place_tensor(const Executor *executor, const Place *place, 
 static inline char *task_scratch(const Executor *executor, const Task *task, int lane) {
     return executor->lanes[lane].memory + (task->band ? executor->program->lane_buffer_bytes : 0);
 }
+
+ExchangeSpec executor_move_spec(const Executor *executor, const Task *task);
 
 bool pipelined_run(Executor *whole, Error *error);
 

@@ -9,6 +9,7 @@ struct Exchange {
     Transport *transport;
     int stream_count;
     Stream *streams;
+    char *blocks[SIDES];
     bool remote;
     bool active;
     Exchange *next_active;
@@ -103,6 +104,19 @@ void exchanges_progress(Transport *transport) {
     hand_back(transport);
 }
 
+void exchange_relocate(Exchange *exchange, char *source, char *target) {
+    char *const blocks[SIDES] = {source, target};
+    for (int side = 0; side < SIDES; side++) {
+        for (int index = 0; blocks[side] != exchange->blocks[side] && index < exchange->stream_count;
+             index++) {
+            Row *origin = &exchange->streams[index].cursor.origins[side];
+            origin->data =
+                origin->data ? blocks[side] + ((char *)origin->data - exchange->blocks[side]) : NULL;
+        }
+        exchange->blocks[side] = blocks[side];
+    }
+}
+
 void exchange_begin(Exchange *exchange) {
     Transport *transport = exchange->transport;
     if (transport_is_lost(transport)) {
@@ -167,21 +181,13 @@ static int own_rank(const ExchangeSpec *spec, const Transport *transport) {
     return spec->microbatches > 1 ? transport->rank * spec->microbatches + spec->microbatch : transport->rank;
 }
 
-static Route real_route(const ExchangeSpec *spec, const Transport *transport, Arena *arena) {
-    const Route route = route_find(arena, spec->from, spec->to, own_rank(spec, transport));
-    for (int index = 0; spec->microbatches > 1 && index < route.sends.count + route.receives.count; index++) {
-        (index < route.sends.count ? &route.sends.items[index]
-                                   : &route.receives.items[index - route.sends.count])
-            ->peer /= spec->microbatches;
-    }
-    return route;
-}
-
 static Exchange *exchange_create(Transport *transport, const ExchangeSpec *spec, const int *order,
                                  Arena *arena) {
-    const Route route = real_route(spec, transport, arena);
+    const Route route = route_in_microbatch(arena, spec->from, spec->to, own_rank(spec, transport),
+                                            spec->microbatches > 1 ? spec->microbatches : 1);
     Exchange *exchange = ARENA_NEW(arena, Exchange);
     *exchange = (Exchange){.transport = transport,
+                           .blocks = {spec->source.data, spec->target.data},
                            .streams = ARENA_ARRAY(arena, Stream, route.sends.count + route.receives.count)};
     for (int index = 0; index < route.sends.count; index++) {
         const Transfer *transfer = &route.sends.items[(index + transport->rank) % route.sends.count];

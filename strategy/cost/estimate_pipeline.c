@@ -1,19 +1,24 @@
 /* A pipelined step's estimate, from the programs of each stage's last rank in the last micro-batch. */
 #include "core/integer.h"
+#include "parallel/pipeline/microbatch.h"
 #include "strategy/cost/cost.h"
 #include "strategy/cost/estimate.h"
 
 #include <math.h>
 
-enum { MOST_UPDATES_LOOKED_AT = 4 }; /* Stages whose programs before and after the loop are made. */
+enum {
+    MOST_UPDATES_LOOKED_AT = 4, /* Stages whose programs before and after the loop are made. */
+    NODES_PER_TURN = 3,    /* A micro-batch's inputs, routes and actions take as much as this many nodes, */
+    LISTED_PER_NODE = 256, /* and this many of its tasks, in the step's list, as much as one. */
+};
 
 typedef struct {
     ProgramMemory memory;
     double compute_seconds;
 } Tally;
 
-static void add_program(Tally *tally, const Estimate *part, int times) {
-    tally->memory.inputs += part->memory.inputs * times;
+static void add_program(Tally *tally, const Estimate *part, int variants, int times) {
+    tally->memory.inputs += part->memory.inputs * variants;
     tally->memory.activations = larger(tally->memory.activations, part->memory.activations);
     tally->memory.scratch = larger(tally->memory.scratch, part->memory.scratch);
     tally->compute_seconds += part->compute_seconds * times;
@@ -35,6 +40,19 @@ static void add_kept(const Pipeline *pipeline, Tally *tallies) {
     }
 }
 
+/* The inputs that each micro-batch has of its own. */
+static int64_t fed_bytes(const Sharded *sharded) {
+    int64_t bytes = 0;
+    for (int index = 0; index < sharded->graph->variables.count; index++) {
+        const Value *value = sharded->graph->variables.items[index];
+        const Layout *layout = sharded_layout(sharded, value);
+        if (value->variable->role == ROLE_INPUT && layout_has_microbatch(layout, sharded->microbatches)) {
+            bytes += layout_largest_bytes(layout, value);
+        }
+    }
+    return bytes;
+}
+
 static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies) {
     for (int index = 0; index < pipeline->looped_count; index++) {
         Segment *segment = &pipeline->segments[index];
@@ -43,7 +61,9 @@ static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies
             const int last = (stage_last_rank(&pipeline->stages, stage) + 1) * pipeline->microbatches - 1;
             const Estimate part = estimate_rank(segment->sharded, cluster, last);
             segment->seconds = estimate_seconds(&part);
-            add_program(&tallies[stage], &part, pipeline->microbatches);
+            add_program(&tallies[stage], &part, pipeline->variant_count, pipeline->microbatches);
+            tallies[stage].memory.inputs +=
+                fed_bytes(segment->sharded) * (pipeline->microbatches - pipeline->variant_count);
         }
     }
     const Cluster virtual = cluster_for_microbatches(cluster, pipeline->microbatches);
@@ -51,7 +71,8 @@ static void time_loop(Pipeline *pipeline, const Cluster *cluster, Tally *tallies
         Handover *handover = &pipeline->handovers.items[index];
         const MoveCost cost = cost_of_move_step(&virtual, handover->source->layout, handover->target->layout,
                                                 dtype_size(handover->target->value->dtype));
-        handover->seconds = cost.busy + cost.network;
+        handover->seconds =
+            (cost.busy + cost.network) / (handover->target->looped ? 1 : pipeline->microbatches);
     }
 }
 
@@ -66,10 +87,23 @@ static double time_outside(const Pipeline *pipeline, int segment, const Cluster 
         const Estimate part =
             looked_at ? estimate_rank(sharded, cluster, stage_last_rank(&pipeline->stages, stage)) : first;
         first = stage ? first : part;
-        add_program(&tallies[stage], &part, 1);
+        add_program(&tallies[stage], &part, 1, 1);
         seconds = fmax(seconds, estimate_seconds(&part));
     }
     return seconds;
+}
+
+/* How many nodes of a plain step take as much memory as the plan and a rank's programs do. */
+static int64_t plan_nodes(const Pipeline *pipeline) {
+    int64_t looped = 0;
+    for (int index = 0; index < pipeline->looped_count; index++) {
+        const Sharded *sharded = pipeline->segments[index].sharded;
+        looped += sharded ? sharded->graph->nodes.count : 0;
+    }
+    const int64_t own = looped / pipeline->stages.count;
+    const int64_t turn = pipeline->handovers.count + NODES_PER_TURN + own / LISTED_PER_NODE;
+    return pipeline->whole->graph->nodes.count + looped / 2 + own * pipeline->variant_count +
+           turn * pipeline->microbatches;
 }
 
 bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *estimate, Arena *arena,
@@ -84,20 +118,16 @@ bool estimate_pipeline(Pipeline *pipeline, const Cluster *cluster, Estimate *est
     const double outside = time_outside(pipeline, pipeline_before(pipeline), &bare, tallies) +
                            time_outside(pipeline, pipeline_after(pipeline), &bare, tallies);
     add_kept(pipeline, tallies);
-    int64_t looped_nodes = 0;
     StageEstimate *stages = ARENA_ARRAY(arena, StageEstimate, pipeline->stages.count);
     for (int index = 0; index < pipeline->looped_count; index++) {
         const Segment *segment = &pipeline->segments[index];
         stages[pipeline_stage_of_segment(pipeline, index)].seconds +=
             segment->seconds * pipeline->microbatches;
-        looped_nodes += segment->sharded ? segment->sharded->graph->nodes.count : 0;
     }
     *estimate = (Estimate){0};
     double busiest = 0;
     for (int stage = 0; stage < pipeline->stages.count; stage++) {
-        Estimate own = estimate_of_memory(cluster, &tallies[stage].memory,
-                                          pipeline->whole->graph->nodes.count +
-                                              looped_nodes * pipeline->microbatches / pipeline->stages.count);
+        Estimate own = estimate_of_memory(cluster, &tallies[stage].memory, plan_nodes(pipeline));
         own.rank = stage_last_rank(&pipeline->stages, stage);
         own.compute_seconds = estimate->compute_seconds;
         stages[stage].peak_bytes = own.peak_bytes;

@@ -1,5 +1,7 @@
 #include "strategy/cuts/follow.h"
 
+#include "parallel/pipeline/microbatch.h"
+
 static const Layout *find_hint(const Hint *hints, int count, const Value *value) {
     for (const Value *key = value; key; key = key == value ? value->primal : NULL) {
         for (int index = 0; index < count; index++) {
@@ -108,16 +110,17 @@ static const Layout *update_layout(const Strategy *strategy, const Value *variab
     return chosen ? chosen : assignment_layout(strategy->assignment, variable);
 }
 
-/* The layout in which the update wants an operand. */
+/* The layout in which the update wants an operand. It runs once, after all micro-batches. */
 static const Layout *wanted_by_update(const Strategy *strategy, const Value *operand) {
+    LayoutPool *pool = strategy->assignment->pool;
     if (value_lasts(operand)) {
         return update_layout(strategy, operand);
     }
     if (!operand->primal || operand->node->phase != PHASE_BACKWARD) {
-        return assignment_layout(strategy->assignment, operand);
+        return layout_without_microbatch(pool, assignment_layout(strategy->assignment, operand));
     }
     const Layout *chosen = strategy->updates[operand->primal->id].gradient;
-    return chosen ? chosen : update_layout(strategy, operand->primal);
+    return chosen ? chosen : layout_without_microbatch(pool, update_layout(strategy, operand->primal));
 }
 
 void follow_parameters(const Strategy *strategy, const NodeList *nodes) {

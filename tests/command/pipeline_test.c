@@ -63,6 +63,52 @@ TEST(pipeline, a_run_goes_on_with_other_stages) {
     CHECK(tensor_distance(&losses, &expected, 1) < 1e-5);
 }
 
+/* The table is updated by rows, and evaluation needs every sample's score. */
+static const char *table_job(void) {
+    Dice dice = {3};
+    const Tensor ids = random_indices(&dice, SHAPE(23, 2), 40);
+    const Tensor flags = random_indices(&dice, SHAPE(23, 1), 2);
+    write_npy_file("ids.npy", &ids, false);
+    write_npy_file("flags.npy", &flags, false);
+    return test_write_text(
+        "table.yaml",
+        "model:\n  inputs: {ids: {shape: [batch, 2], dtype: i64}}\n  outputs: [score]\n"
+        "  params: {table: {shape: [40, 3], init: {normal: 1}}, w: {shape: [6, 1], init: xavier}}\n"
+        "  nodes: [{op: Gather, in: [table, ids], out: [rows]}, {op: Flatten, in: [rows], out: [flat]},\n"
+        "          {op: Tanh, in: [flat], out: [h]}, {op: MatMul, in: [h, w], out: [score]}]\n"
+        "loss: {kind: bce, target: y}\n"
+        "data: {train: {ids: ids.npy, y: flags.npy}, eval: {ids: ids.npy, y: flags.npy}}\n"
+        "optimizer: {kind: adam, lr: 0.1, lazy: true, clip_norm: 0.3}\ntrain: {batch: 7, steps: 4}\n");
+}
+
+TEST(pipeline, rows_and_scores_are_collected_from_the_microbatches) {
+    CHECK_SUCCEEDED(WEFT("train", table_job(), "--set=train.output=alone"));
+    CHECK_SUCCEEDED(WEFT("train", table_job(), "--set=train.output=piped", "--ranks=3",
+                         "--set=parallel={mode: data_parallel, stages: 2, microbatches: 5}"));
+    static const char *const METRICS[] = {"loss", "eval_loss", "eval_auc"};
+    for (int index = 0; index < COUNT_OF(METRICS); index++) {
+        const Tensor expected = run_metric(test_path("alone"), METRICS[index]);
+        const Tensor got = run_metric(test_path("piped"), METRICS[index]);
+        CHECK_THAT(shape_count(&got.shape) && tensor_distance(&got, &expected, 1) < 1e-5, "%s",
+                   METRICS[index]);
+    }
+}
+
+static json_int_t peak_with(int microbatches) {
+    const json_t *plan =
+        PLAN(table_job(), "--set=train.batch=4099", TEXT("--set=parallel.microbatches=%d", microbatches));
+    return json_integer_value(json_object_get(plan, "peak_bytes"));
+}
+
+TEST(pipeline, microbatches_share_their_programs) {
+    CHECK(peak_with(256) - peak_with(2) < 8 << 20);
+}
+
+TEST(pipeline, a_batch_has_no_more_microbatches_than_samples) {
+    const json_t *plan = PLAN(table_job(), "--set=parallel.microbatches=9");
+    CHECK(json_integer_value(json_object_get(json_object_get(plan, "pipeline"), "microbatches")) == 7);
+}
+
 TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
     const json_t *plan = PLAN(transformer_job(), "--ranks=4",
                               "--set=parallel={mode: data_parallel, stages: 2, microbatches: 3}");

@@ -107,7 +107,7 @@ static const Plan *plan_as_a_job(Graph *graph, Dice *dice, Cluster cluster) {
 static const Plan *plan_a_pipeline(Graph *graph, Dice *dice, Cluster cluster) {
     Variable *first = graph->variables.items[1]->variable;
     first->batched = first->role == ROLE_INPUT;
-    graph->outputs.count = 0;
+    graph->outputs.count = dice_chance(dice, 0.5) ? graph->outputs.count : 0;
     Staging staging = {.stages = (int)smaller(cluster.ranks, dice_between(dice, 1, 4))};
     staging.interleave = 1 + dice_chance(dice, 0.3);
     staging.microbatches = (int)dice_between(dice, 1, 5);
@@ -171,10 +171,8 @@ static Executor *start(const Plan *plan, Store *store) {
     if (plan->pipeline) {
         REQUIRE(sharded_verify(plan->pipeline->whole, test_error) &&
                 pipeline_verify(plan->pipeline, test_error));
-        const Program **programs =
-            ARENA_ARRAY(test_arena, const Program *, pipelined_program_count(plan->pipeline));
-        pipelined_programs(plan->pipeline, rank, 1, programs, test_arena);
-        return pipelined_create(plan->pipeline, programs, &spec, test_arena, test_error);
+        spec.program = pipelined_compile(plan->pipeline, rank, 1, test_arena);
+        return pipelined_create(&spec, test_arena, test_error);
     }
     spec.program = program_create(plan->sharded, rank, 1, test_arena);
     CHECK(sharded_verify(plan->sharded, test_error) &&
@@ -231,7 +229,7 @@ TEST(strategies, any_job_gives_one_ranks_values_gradients_and_updates) {
     check_cases(plan_as_a_job, test_first_seed() + SEEDS_APART);
 }
 
-TEST(strategies, any_pipeline_gives_one_ranks_updates) {
+TEST(strategies, any_pipeline_gives_one_ranks_values_and_updates) {
     CHECK(check_cases(plan_a_pipeline, test_first_seed() + 2 * SEEDS_APART) >=
           test_case_count(USUAL_CASES) / 4);
 }
