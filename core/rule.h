@@ -6,7 +6,7 @@
 #include "core/arena.h"
 #include "core/shape.h"
 
-enum { MAX_OPERANDS = 8, MAX_RESULTS = 4, MAX_FACTORS = 16, NO_FACTOR = -1 };
+enum { MAX_OPERANDS = 9, MAX_RESULTS = 4, MAX_FACTORS = 16, NO_FACTOR = -1 };
 
 typedef enum { REDUCE_SUM, REDUCE_MAX, REDUCE_MIN, REDUCE_PRODUCT } Reduction;
 

@@ -153,9 +153,10 @@ typedef struct {
     Value
         *bias; /* NULL, or added to the scaled scores, to whose shape it broadcasts. Minus infinity masks. */
     double scale;
+    Value *kept; /* NULL, or bools that broadcast to the scores: the weights that dropout leaves. */
 } Attention;
 
-/* softmax(scale * query key' + bias) value. A row that is wholly masked gives zeros. */
+/* (softmax(scale * query key' + bias) * kept) value. A row that is wholly masked gives zeros. */
 Value *build_attention(Graph *graph, const Attention *attention);
 
 #endif

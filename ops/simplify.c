@@ -1,6 +1,10 @@
 #include "ops/simplify.h"
 
 #include "ops/simplify/match.h"
+#include "ops/simplify/narrow.h"
+
+/* For less arithmetic than this, a plan had better show the shapes that its user wrote. */
+static const double LEAST_NARROWED_FLOPS = 1e7;
 
 typedef struct {
     Pattern *const *patterns; /* Ends with NULL. The first that matches is taken. */
@@ -43,5 +47,6 @@ Graph *graph_simplify(const Graph *graph) {
     static Pattern *const WHOLES[] = {match_attention, NULL};
     Pass last = {.patterns = WHOLES};
     Graph *result = run_pass(run_pass(graph, &(Pass){.patterns = PARTS}), &last);
-    return last.changed ? graph_rewrite(result, NULL, NULL).target : result;
+    return graph_narrow(last.changed ? graph_rewrite(result, NULL, NULL).target : result,
+                        LEAST_NARROWED_FLOPS);
 }

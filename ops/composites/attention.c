@@ -27,30 +27,44 @@ static Value *build_scores(Graph *graph, const Node *node, Value *const *operand
     return attention_bias(node) < 0 ? scores : build_add(graph, scores, operands[attention_bias(node)]);
 }
 
+static Value *kept_of(const Node *node, Value *const *operands) {
+    return attention_kept(node) < 0 ? NULL : operands[attention_kept(node)];
+}
+
+static Value *build_dropped(Graph *graph, Value *x, Value *kept) {
+    return kept ? build_where(graph, kept, x, build_scalar(graph, x->dtype, 0)) : x;
+}
+
 static void decompose_forward(Graph *graph, const Node *node, Value *const *operands, Value **results) {
     Value *scores = build_scores(graph, node, operands);
     Exponentials parts =
         build_exponentials(graph, scores, axes_between(scores->shape.rank - 1, scores->shape.rank), true);
     Value *masked = build_with_scalar(graph, MAP_EQUAL, parts.sum, 0);
     Value *sum = build_where(graph, masked, build_scalar(graph, scores->dtype, 1), parts.sum);
-    Value *mixed = PRODUCT(graph, parts.powers, operands[ATTENTION_VALUE], "qk", "kw", "qw");
+    Value *powers = build_dropped(graph, parts.powers, kept_of(node, operands));
+    Value *mixed = PRODUCT(graph, powers, operands[ATTENTION_VALUE], "qk", "kw", "qw");
     results[ATTENTION_OUTPUT] = build_divide(graph, mixed, sum);
     results[ATTENTION_PEAK] = build_broadcast(graph, parts.peak, node->results[ATTENTION_PEAK]->shape);
     results[ATTENTION_SUM] = build_broadcast(graph, sum, node->results[ATTENTION_SUM]->shape);
 }
 
-/* The backward pass in primitives. `saved` are its operands. Returns the gradient of the scores. */
-static Value *build_backward(Graph *graph, Value *scores, double scale, Value *const *saved,
+/* The backward pass in primitives, for a node of either pass with these operands. `saved` are the backward
+ * pass's own. Returns the gradient of the scores. */
+static Value *build_backward(Graph *graph, const Node *node, Value *const *operands, Value *const *saved,
                              Value **gradients) {
+    Value *scores = build_scores(graph, node, operands);
+    Value *kept = kept_of(node, operands);
     Value *powers = build_unary(graph, MAP_EXP, build_subtract(graph, scores, saved[ATTENTION_SAVED_PEAK]));
     Value *weights = build_divide(graph, powers, saved[ATTENTION_SAVED_SUM]);
     Value *of_weights = PRODUCT(graph, saved[ATTENTION_COTANGENT], saved[ATTENTION_VALUE], "qw", "kw", "qk");
+    of_weights = build_dropped(graph, of_weights, kept);
     Value *of_scores =
         build_multiply(graph, weights, build_subtract(graph, of_weights, saved[ATTENTION_MEAN]));
-    Value *of_products = build_scale(graph, of_scores, scale);
+    Value *of_products = build_scale(graph, of_scores, attention_scale(node));
     gradients[ATTENTION_QUERY] = PRODUCT(graph, of_products, saved[ATTENTION_KEY], "qk", "kd", "qd");
     gradients[ATTENTION_KEY] = PRODUCT(graph, of_products, saved[ATTENTION_QUERY], "qk", "qd", "kd");
-    gradients[ATTENTION_VALUE] = PRODUCT(graph, weights, saved[ATTENTION_COTANGENT], "qk", "qw", "kw");
+    gradients[ATTENTION_VALUE] =
+        PRODUCT(graph, build_dropped(graph, weights, kept), saved[ATTENTION_COTANGENT], "qk", "qw", "kw");
     for (int index = ATTENTION_QUERY; index <= ATTENTION_VALUE; index++) {
         gradients[index] = build_sum_to(graph, gradients[index], saved[index]->shape);
     }
@@ -58,7 +72,7 @@ static Value *build_backward(Graph *graph, Value *scores, double scale, Value *c
 }
 
 static void decompose_backward(Graph *graph, const Node *node, Value *const *operands, Value **results) {
-    build_backward(graph, build_scores(graph, node, operands), attention_scale(node), operands, results);
+    build_backward(graph, node, operands, operands, results);
 }
 
 /* For each point of the factors' space, where each score takes so many products along the depth and the
@@ -77,9 +91,9 @@ static Value *const *apply_backward(Graph *graph, const Node *forward, NodeSpec 
     for (int index = ATTENTION_SAVED_PEAK; index <= ATTENTION_MEAN; index++) {
         rule.operands[index] = rule.results[ATTENTION_SUM];
     }
-    if (attention_bias(forward) >= 0) {
-        spec->operands[rule.operand_count] = forward->operands[attention_bias(forward)];
-        rule.operands[rule.operand_count++] = forward->rule->operands[attention_bias(forward)];
+    for (int index = ATTENTION_VALUE + 1; index < forward->rule->operand_count; index++) {
+        spec->operands[rule.operand_count] = forward->operands[index];
+        rule.operands[rule.operand_count++] = forward->rule->operands[index];
     }
     for (int index = ATTENTION_QUERY; index <= ATTENTION_VALUE; index++) {
         rule.results[index] = rule.operands[index];
@@ -110,9 +124,7 @@ static void attention_gradient(Graph *graph, Pullback *pullback) {
                      .attributes_size = node->attributes_size};
     const int bias = attention_bias(node);
     if (bias >= 0 && pullback->wanted[bias]) {
-        Value *scores = build_scores(graph, node, node->operands);
-        Value *of_scores =
-            build_backward(graph, scores, attention_scale(node), spec.operands, pullback->gradients);
+        Value *of_scores = build_backward(graph, node, node->operands, spec.operands, pullback->gradients);
         pullback->gradients[bias] = build_sum_to(graph, of_scores, node->operands[bias]->shape);
         return;
     }
@@ -185,12 +197,15 @@ Value *build_attention(Graph *graph, const Attention *attention) {
                             shape_text(&attention->value->shape).text,
                             attention->bias ? shape_text(&attention->bias->shape).text : "none");
     }
+    if (attention->kept) {
+        spec.operands[rule.operand_count++] = build_broadcast(graph, attention->kept, shape);
+    }
     const Mapping scores = rule_add_factors(&rule, &shape);
     rule.factors[shape.rank - 1].kind = FACTOR_INNER;
     rule_add_factor(&rule, from_end(attention->query, 1), FACTOR_INNER);
     rule_add_factor(&rule, from_end(attention->value, 1), FACTOR_INNER);
     const Mapping full[] = {ending_in(scores, QUERIES, DEPTH), ending_in(scores, KEYS, DEPTH),
-                            ending_in(scores, KEYS, WIDTH), scores};
+                            ending_in(scores, KEYS, WIDTH), scores, scores};
     for (int index = 0; index < rule.operand_count; index++) {
         rule.operands[index] = rule_broadcast_mapping(&rule, &full[index], &spec.operands[index]->shape);
     }

@@ -1,4 +1,5 @@
-/* Attention and its backward pass. The attribute of both is the scale, and a bias is the last operand. */
+/* Attention and its backward pass. The attribute of both is the scale. Their last operands are the bias and
+ * the kept weights, either of which may be missing. */
 #ifndef WEFT_OPS_COMPOSITES_ATTENTION_H
 #define WEFT_OPS_COMPOSITES_ATTENTION_H
 
@@ -26,10 +27,16 @@ static inline double attention_scale(const Node *node) {
     return *(const double *)node->attributes;
 }
 
+/* Which operand says what weights are kept, or -1. */
+static inline int attention_kept(const Node *node) {
+    const int last = node->rule->operand_count - 1;
+    return node->operands[last]->dtype == DTYPE_BOOL ? last : -1;
+}
+
 /* Which operand the bias is, or -1. */
 static inline int attention_bias(const Node *node) {
     int place = 1 + (node->op == &op_attention ? ATTENTION_VALUE : ATTENTION_MEAN);
-    return place < node->rule->operand_count ? place : -1;
+    return place < node->rule->operand_count && place != attention_kept(node) ? place : -1;
 }
 
 #endif

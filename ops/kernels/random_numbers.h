@@ -1,4 +1,4 @@
-/* Philox's output as uniform or normal numbers, a group at a time. */
+/* Philox's output as uniform or normal numbers, in whole groups. */
 #ifndef WEFT_OPS_KERNELS_RANDOM_NUMBERS_H
 #define WEFT_OPS_KERNELS_RANDOM_NUMBERS_H
 
@@ -9,7 +9,7 @@
 enum { RANDOM_GROUP = 64 };
 
 typedef struct {
-    void (*draw)(const RandomSpec *spec, int64_t group, float *numbers);
+    void (*draw)(const RandomSpec *spec, int64_t first_group, int64_t groups, float *numbers);
 } RandomNumbers;
 
 DECLARE_VARIANTS(RandomNumbers, random_numbers);

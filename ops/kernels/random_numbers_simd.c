@@ -36,28 +36,31 @@ ALWAYS_INLINE Words whole_product(Words x, uint32_t factor) {
 #endif
 }
 
-ALWAYS_INLINE void take_round(Words *words, uint32_t first_key, uint32_t second_key) {
+ALWAYS_INLINE void take_round(Words *words, const Words *keys) {
     const Words first = whole_product(words[0], PHILOX_M4x32_0);
     const Words second = whole_product(words[2], PHILOX_M4x32_1);
-    words[0] = (second >> 32) ^ words[1] ^ first_key;
-    words[2] = (first >> 32) ^ words[3] ^ second_key;
+    words[0] = (second >> 32) ^ words[1] ^ keys[0];
+    words[2] = (first >> 32) ^ words[3] ^ keys[1];
     words[1] = second;
     words[3] = first;
 }
 
+typedef struct {
+    Words rounds[philox4x32_rounds][2];
+} Keys;
+
 /* Of a vector's worth of counters, from `counter` on along its first word. */
-ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, philox4x32_key_t key, float *numbers) {
+ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, const Keys *keys, float *numbers) {
     static const uint64_t EVEN_NUMBERS[] = {0, 2, 4, 6, 8, 10, 12, 14};
     const Words zero = {0};
     Words steps;
     memcpy(&steps, EVEN_NUMBERS, sizeof steps);
     Words even[WORDS] = {steps + counter.v[0], zero + counter.v[1], zero + counter.v[2], zero + counter.v[3]};
     Words odd[WORDS] = {even[0] + 1, even[1], even[2], even[3]};
+#pragma GCC unroll 10
     for (int round = 0; round < philox4x32_rounds; round++) {
-        take_round(even, key.v[0], key.v[1]);
-        take_round(odd, key.v[0], key.v[1]);
-        key.v[0] += PHILOX_W32_0;
-        key.v[1] += PHILOX_W32_1;
+        take_round(even, keys->rounds[round]);
+        take_round(odd, keys->rounds[round]);
     }
 #pragma GCC unroll 4
     for (int word = 0; word < WORDS; word++) {
@@ -67,19 +70,30 @@ ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, philox4x32_key_t key, 
     }
 }
 
-static void draw(const RandomSpec *spec, int64_t group, float *restrict numbers) {
-    const uint64_t name = spec->stream + (uint64_t)spec->seed * UINT64_C(0x9e3779b97f4a7c15);
-    const philox4x32_key_t key = {{(uint32_t)name, (uint32_t)(name >> 32)}};
+ALWAYS_INLINE void draw_group(const RandomSpec *spec, const Keys *keys, int64_t group,
+                              float *restrict numbers) {
     for (uint32_t first = 0; first < COUNTERS; first += LANES) {
         const philox4x32_ctr_t counter = {
             {first, (uint32_t)group, (uint32_t)(group >> 32), (uint32_t)spec->step}};
-        draw_uniform(counter, key, numbers + first);
+        draw_uniform(counter, keys, numbers + first);
     }
     if (spec->distribution == RANDOM_NORMAL) {
         make_normal(numbers);
     }
     for (int index = 0; index < RANDOM_GROUP; index += LANES) {
         vector_store(numbers + index, vector_load(numbers + index) * spec->scale + spec->offset);
+    }
+}
+
+static void draw(const RandomSpec *spec, int64_t first_group, int64_t groups, float *numbers) {
+    const uint64_t name = spec->stream + (uint64_t)spec->seed * UINT64_C(0x9e3779b97f4a7c15);
+    Keys keys;
+    for (uint32_t round = 0; round < philox4x32_rounds; round++) {
+        keys.rounds[round][0] = (Words){0} + (name + round * PHILOX_W32_0);
+        keys.rounds[round][1] = (Words){0} + ((name >> 32) + round * PHILOX_W32_1);
+    }
+    for (int64_t group = 0; group < groups; group++) {
+        draw_group(spec, &keys, first_group + group, numbers + group * RANDOM_GROUP);
     }
 }
 

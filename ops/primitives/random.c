@@ -11,12 +11,15 @@ typedef struct {
     int64_t distribution;
 } RandomAttributes;
 
-/* The last group is kept, because short rows take their numbers from the same one. */
+enum { BATCH_GROUPS = 16, BATCH = BATCH_GROUPS * RANDOM_GROUP };
+
+/* What was drawn last is kept, because short rows take their numbers from the same groups. */
 typedef struct {
     const RandomSpec *spec;
     const RandomNumbers *code;
-    int64_t group;
-    float numbers[RANDOM_GROUP];
+    bool rows_follow; /* The next row usually starts where this one ends, so it pays to draw ahead. */
+    Interval drawn;
+    float numbers[BATCH];
 } Generator;
 
 uint64_t random_stream(const char *name) {
@@ -25,20 +28,24 @@ uint64_t random_stream(const char *name) {
 
 static void fill_run(Generator *generator, Row row, int64_t first, int64_t count) {
     for (int64_t done = 0; done < count;) {
-        int64_t group = (first + done) / RANDOM_GROUP;
-        int64_t skipped = (first + done) % RANDOM_GROUP;
-        if (group != generator->group) {
-            generator->code->draw(generator->spec, group, generator->numbers);
-            generator->group = group;
+        const int64_t next = first + done;
+        Interval *drawn = &generator->drawn;
+        if (next < drawn->start || next >= drawn->end) {
+            drawn->start = next / RANDOM_GROUP * RANDOM_GROUP;
+            const int64_t wanted = generator->rows_follow ? BATCH : first + count - drawn->start;
+            const int64_t groups = smaller(ceil_divide(wanted, RANDOM_GROUP), BATCH_GROUPS);
+            drawn->end = drawn->start + groups * RANDOM_GROUP;
+            generator->code->draw(generator->spec, next / RANDOM_GROUP, groups, generator->numbers);
         }
-        int64_t length = smaller(count - done, RANDOM_GROUP - skipped);
-        row_convert(row_after(row, done), (Row){generator->numbers + skipped, DTYPE_F32, 1}, length);
+        int64_t length = smaller(count - done, drawn->end - next);
+        row_convert(row_after(row, done), (Row){generator->numbers + (next - drawn->start), DTYPE_F32, 1},
+                    length);
         done += length;
     }
 }
 
 void random_fill(const Tensor *block, const Region *region, const RandomSpec *spec) {
-    Generator generator = {.spec = spec, .code = CHOOSE_VARIANT(random_numbers), .group = -1};
+    Generator generator = {.spec = spec, .code = CHOOSE_VARIANT(random_numbers)};
     const int last = block->shape.rank - 1;
     if (last < 0 || shape_count(&block->shape) == 0) {
         fill_run(&generator, (Row){block->data, block->dtype, 1}, 0, shape_count(&block->shape));
@@ -46,6 +53,7 @@ void random_fill(const Tensor *block, const Region *region, const RandomSpec *sp
     }
     const Stripe *columns = &region->stripes[last];
     const int64_t run = stripe_run(columns, 0);
+    generator.rows_follow = run == stripe_extent(columns) && shape_count(&block->shape) >= BATCH;
     const Shape rows = shape_keep(&block->shape, axes_between(0, last));
     int64_t position[MAX_RANK] = {0};
     do {

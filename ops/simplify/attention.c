@@ -1,5 +1,6 @@
-/* Attention is found by walking back from the product of weights and values: to a softmax, then through
- * scales and masks to the product of queries and keys. Views and casts may come anywhere between. */
+/* Attention is found by walking back from the product of weights and values: through dropout to a softmax,
+ * then through scales and masks to the product of queries and keys. Views and casts may come anywhere
+ * between. */
 #include "ops/composites/inner.h"
 #include "ops/composites/softmax.h"
 #include "ops/primitives/contract.h"
@@ -20,17 +21,18 @@ typedef struct {
     int axes[MAX_RANK];
 } Frame;
 
-/* A sum with a bias, or a choice between the scores and a masking number. */
+/* A sum with a bias, a choice between the scores and a masking number, or dropout's product. */
 typedef struct {
     const Node *node;
     int side;      /* Which operand the scores are. */
-    double factor; /* Of the bias, or the number with the scales that follow it. */
+    double factor; /* Of the bias or the kept weights, or the number with the scales that follow it. */
     Frame frame;
 } Term;
 
 typedef struct {
     Frame frame; /* How far the walk has come. */
     int steps;
+    Term dropout; /* Without a node if there is none. */
     const Node *softmax;
     double scale;
     int term_count;
@@ -110,6 +112,18 @@ static bool pass_term(const Node *node, int side, Trail *trail) {
     return true;
 }
 
+/* Notes that the node multiplies the weights, which are its operand `side`, each by one number or by 0. */
+static bool pass_dropout(const Node *node, int side, Trail *trail) {
+    const Shape *shape = &node->results[0]->shape;
+    const Node *choice = past_identities(node->operands[1 - side])->node;
+    trail->dropout = (Term){.node = node, .side = side, .frame = trail->frame};
+    return node_map(choice) == MAP_WHERE && !node_is_annotated(choice) &&
+           shape_equal(&choice->operands[0]->shape, shape) &&
+           shape_equal(&node->operands[side]->shape, shape) &&
+           value_is_uniform(choice->operands[1], &trail->dropout.factor) &&
+           value_is_number(choice->operands[2], 0);
+}
+
 /* Whether the walk may go on to the node's operand `side`. */
 static bool pass_node(const Node *node, int side, Trail *trail) {
     if (node->op == &op_reshape || node->op == &op_arrange) {
@@ -117,6 +131,9 @@ static bool pass_node(const Node *node, int side, Trail *trail) {
     }
     if (node_map(node) == MAP_CAST) {
         return dtype_is_float(node->operands[0]->dtype);
+    }
+    if (!trail->softmax && !trail->dropout.node && node_map(node) == MAP_MULTIPLY) {
+        return pass_dropout(node, side, trail);
     }
     if (!trail->softmax) {
         trail->softmax = node;
@@ -292,6 +309,15 @@ static void add_term(const Match *match, const Target *target, const Term *term,
     attention->bias = attention->bias ? build_add(graph, attention->bias, bias) : bias;
 }
 
+static void add_dropout(const Match *match, const Target *target, const Term *term, Attention *attention) {
+    const Mapping *own = &term->node->rule->results[0];
+    const Mapping wanted = frame_mapping(&term->frame, own);
+    const Node *choice = past_identities(term->node->operands[1 - term->side])->node;
+    attention->kept =
+        build_operand(target, match_operand(match, choice->operands[0]), own, &wanted, &term->frame);
+    attention->value = build_scale(target->graph, attention->value, term->factor);
+}
+
 static Value *replace(Match *match, const Frame *start, int side, const Trail *trail) {
     const Node *root = match->root;
     const Target target = {match->rewrite->target,
@@ -315,6 +341,9 @@ static Value *replace(Match *match, const Frame *start, int side, const Trail *t
     const Mapping wanted = matrix_mapping(weights, 1, lone_factor(values, &weights));
     attention.value =
         build_operand(&target, match_operand(match, root->operands[1 - side]), values, &wanted, start);
+    if (trail->dropout.node) {
+        add_dropout(match, &target, &trail->dropout, &attention);
+    }
 
     Value *output = build_rebatched(target.graph, build_attention(target.graph, &attention), target.scores,
                                     frame_shape(start));

@@ -18,6 +18,12 @@ enum {
 };
 
 typedef struct {
+    const uint8_t *data;
+    int64_t row_stride;
+    int64_t column_stride;
+} Truths;
+
+typedef struct {
     int64_t queries;
     int64_t keys;
     int64_t depth;
@@ -26,6 +32,7 @@ typedef struct {
     Matrix operands[MAX_OPERANDS]; /* As ops/composites/attention.h numbers them. */
     Matrix results[MAX_RESULTS];
     const Matrix *bias; /* [queries, keys], or NULL. */
+    Truths kept;        /* [queries, keys], without data if all weights are. */
     bool accumulate;    /* The backward pass adds to its results. */
     int64_t piece;      /* The forward pass takes the blocks whose number, modulo `pieces`, is this. */
     int64_t pieces;
@@ -60,6 +67,9 @@ typedef struct {
     Matrix cotangent_rows; /* [block, width] */
     Matrix key_gradient;   /* [keys, depth] */
     Matrix value_gradient; /* [keys, width] */
+    /* For dropout: the kept weights, with four keys in each element */
+    Matrix kept_rows; /* [panel, chunk / 4] */
+    Matrix kept;      /* [chunk / 4, panel] */
     /* For a bias */
     Matrix bias_rows;      /* [panel, keys] */
     Coverage *coverage;    /* [panels, chunks], with one panel if all queries have the same bias */

@@ -1,9 +1,11 @@
 #include "ops/composites/attention.h"
 #include "ops/kernels/attention/mask.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum { PEAK, SUM, MEAN }; /* The rows of a workspace's numbers. */
+enum { KEYS_IN_WORD = sizeof(float) };
 
 /* One panel of a block against the live keys of a chunk. */
 typedef struct {
@@ -139,6 +141,39 @@ static void compute_scores(const Head *head, const Workspace *space, const Panel
     }
 }
 
+static void load_kept(const Head *head, const Workspace *space, const Panel *panel) {
+    const Truths *kept = &head->kept;
+    const int64_t queries = smaller(head->queries - panel->query, PANEL);
+    for (int64_t query = 0; query < queries; query++) {
+        const uint8_t *from = kept->data + (panel->query + query) * kept->row_stride +
+                              (panel->chunk + panel->first) * kept->column_stride;
+        uint8_t *to = (uint8_t *)at(space->kept_rows, query, 0);
+        if (kept->column_stride == 1) {
+            memcpy(to, from, (size_t)panel->count);
+            continue;
+        }
+        for (int64_t key = 0; key < panel->count; key++) {
+            to[key] = from[key * kept->column_stride];
+        }
+    }
+    load_block(space->kept, space->kept_rows, 0, queries, ceil_divide(panel->count, KEYS_IN_WORD));
+}
+
+/* Clears the panel's weights, or their gradients, that are not kept. */
+static void drop(const Workspace *space, const Panel *panel, Matrix block) {
+    const Matrix numbers = in_block(block, panel->first, panel->column);
+    const Matrix kept = space->kept;
+    for (int64_t key = 0, count = panel->count; key < count; key++) {
+        const int32_t bit = 1 << key % KEYS_IN_WORD * CHAR_BIT;
+        UNROLLED for (int column = 0; column < PANEL; column += LANES) {
+            const VectorMask stays =
+                ((VectorMask)vector_load(at(kept, key / KEYS_IN_WORD, column)) & bit) != 0;
+            float *place = at(numbers, key, column);
+            vector_store(place, vector_select(stays, vector_load(place), vector_of(0)));
+        }
+    }
+}
+
 /* What is taken from the scores: their peak, or 0 while all are masked. */
 ALWAYS_INLINE Vector shift_for(Vector peak) {
     return vector_select(peak == -INFINITY, vector_of(0), peak);
@@ -208,6 +243,10 @@ static void forward(const Head *head, Workspace *space) {
                 compute_scores(head, space, &panel);
                 for (int lane = 0; lane < PANEL; lane += LANES) {
                     exponentiate(head, space, &panel, column + lane);
+                }
+                if (head->kept.data) {
+                    load_kept(head, space, &panel);
+                    drop(space, &panel, space->scores);
                 }
                 mix(&panel, space->result, space->value, space->scores, head->width);
             }
@@ -304,8 +343,15 @@ static void backward_chunk(const Head *head, const Workspace *space, int64_t que
         }
         compute_scores(head, space, panel);
         compare(panel, space->score_gradient, space->value, space->cotangent, head->width);
+        if (head->kept.data) {
+            load_kept(head, space, panel);
+            drop(space, panel, space->score_gradient);
+        }
         for (int lane = 0; lane < PANEL; lane += LANES) {
             differentiate_softmax(space, panel, panel->column + lane);
+        }
+        if (head->kept.data) {
+            drop(space, panel, space->scores);
         }
         mix(panel, space->result, space->key, space->score_gradient, head->depth);
     }

@@ -93,6 +93,10 @@ static Workspace lay_out(const Call *call, const Head *head, Supply *supply) {
         space.key_gradient = take(supply, head->keys, head->depth);
         space.value_gradient = take(supply, head->keys, head->width);
     }
+    if (attention_kept(call->node) >= 0) {
+        space.kept_rows = take(supply, WIDEST_PANEL, CHUNK_KEYS / sizeof(float));
+        space.kept = take(supply, CHUNK_KEYS / sizeof(float), WIDEST_PANEL);
+    }
     const int bias = attention_bias(call->node);
     if (bias >= 0) {
         const Shape *shape = &call->operands[bias].shape;
@@ -119,11 +123,11 @@ static Matrix matrix_at(const Tensor *tensor, int rank, const int64_t *position)
     for (int own = 0; own < tensor->shape.rank; own++) {
         strides[rank - tensor->shape.rank + own] = tensor->shape.dims[own] == 1 ? 0 : tensor->strides[own];
     }
-    Matrix matrix = {tensor->data, strides[rank - 2], strides[rank - 1]};
+    char *start = tensor->data;
     for (int axis = 0; axis < rank - 2; axis++) {
-        matrix.data += position[axis] * strides[axis];
+        start += position[axis] * strides[axis] * dtype_size(tensor->dtype);
     }
-    return matrix;
+    return (Matrix){(void *)start, strides[rank - 2], strides[rank - 1]};
 }
 
 static void run_task(const Call *call, const Division *division, int64_t task, Workspace *space) {
@@ -146,6 +150,10 @@ static void run_task(const Call *call, const Division *division, int64_t task, W
         }
         for (int index = 0; index < rule->result_count; index++) {
             head.results[index] = matrix_at(&call->results[index], rank + 2, position);
+        }
+        if (attention_kept(call->node) >= 0) {
+            const Matrix kept = head.operands[attention_kept(call->node)];
+            head.kept = (Truths){(void *)kept.data, kept.row_stride, kept.column_stride};
         }
         (is_backward(call) ? kernels->backward : kernels->forward)(&head, space);
     } while (shape_next(&division->together, within));

@@ -52,7 +52,11 @@ static Attention random_attention(Graph *graph, Dice *dice, DType dtype, Mask ma
             shape_keep(&shapes[index], dice_chance(dice, 0.7) ? 15 : 12 + (Axes)dice_between(dice, 0, 2));
         operands[index] = random_input(graph, dice, dtype, shape);
     }
-    return (Attention){operands[0], operands[1], operands[2], bias_for(graph, dice, dtype, mask, sizes), 0.4};
+    Value *kept = dice_chance(dice, 0.5)
+                      ? random_input(graph, dice, DTYPE_BOOL, SHAPE(sizes.queries, sizes.keys))
+                      : NULL;
+    return (Attention){operands[0], operands[1], operands[2], bias_for(graph, dice, dtype, mask, sizes),
+                       0.4,         kept};
 }
 
 static void differentiate(Graph *graph, Dice *dice, const Attention *attention, Value *output,
@@ -71,6 +75,8 @@ TEST(attention, equals_its_formula) {
         Value *scores =
             build_scale(graph, build_contract(graph, parts.query, parts.key, "bhqd,bhkd->bhqk"), parts.scale);
         Value *weights = build_softmax(graph, build_add(graph, scores, parts.bias), axis_bit(3), true);
+        weights =
+            parts.kept ? build_multiply(graph, weights, build_cast(graph, parts.kept, DTYPE_F64)) : weights;
         Tensor expected = reference_value(graph, build_matmul(graph, weights, parts.value));
         Tensor got = reference_value(graph, build_attention(graph, &parts));
         CHECK(tensor_distance(&got, &expected, 1) < 1e-13);

@@ -11,7 +11,7 @@ TEST(random_numbers, are_the_words_of_random123) {
     int wrong = 0;
     for (int64_t group = 0; group < INT64_C(1) << 56; group = 3 * group + 1) {
         float numbers[RANDOM_GROUP];
-        CHOOSE_VARIANT(random_numbers)->draw(&spec, group, numbers);
+        CHOOSE_VARIANT(random_numbers)->draw(&spec, group, 1, numbers);
         for (uint32_t index = 0; index < RANDOM_GROUP; index++) {
             const philox4x32_ctr_t counter = {
                 {index % COUNTERS, (uint32_t)group, (uint32_t)(group >> 32), 77}};

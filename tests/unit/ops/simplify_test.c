@@ -1,6 +1,7 @@
 #include "ops/gradient.h"
 #include "ops/simplify.h"
-#include "tests/support/graphs.h"
+#include "ops/simplify/narrow.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 #include <float.h>
@@ -58,13 +59,10 @@ static Tensor outcome(Graph *of, int variable) {
     return reference_value(of, value);
 }
 
-/* Simplifies, checks that the result and the gradients are as before, and counts the nodes of this name. */
-static int after_simplifying(Value *output, const char *name) {
-    graph_add_output(graph, "y", output);
-    Graph *simple = graph_simplify(graph);
+/* Checks that the first output and its gradients are as in the graph that it was made from. */
+static void check_unchanged(Graph *simple) {
     REQUIRE(!graph_failed(simple));
-    const int count = count_nodes(simple, name);
-    const double tolerance = output->dtype == DTYPE_F64 ? 1e-12 : 1e-5;
+    const double tolerance = graph->outputs.items[0].value->dtype == DTYPE_F64 ? 1e-12 : 1e-5;
     for (int variable = -1; variable < graph->variables.count; variable++) {
         if (variable < 0 || dtype_is_float(graph->variables.items[variable]->dtype)) {
             Tensor expected = outcome(graph, variable);
@@ -73,6 +71,14 @@ static int after_simplifying(Value *output, const char *name) {
             CHECK_THAT(distance < tolerance, "variable %d is off by %g", variable, distance);
         }
     }
+}
+
+/* Simplifies, checks the outcome, and counts the nodes of this name. */
+static int after_simplifying(Value *output, const char *name) {
+    graph_add_output(graph, "y", output);
+    Graph *simple = graph_simplify(graph);
+    const int count = count_nodes(simple, name);
+    check_unchanged(simple);
     start();
     return count;
 }
@@ -192,6 +198,21 @@ TEST(simplify, attention_is_found_under_any_mask) {
     CHECK(after_simplifying(mixed_by(last_softmax(scores)), "attention") == 0);
 }
 
+static Value *dropped(Value *x, double rest) {
+    return times(
+        build_where(graph, random_input(graph, &dice, DTYPE_BOOL, x->shape), number(1.25), number(rest)), x);
+}
+
+TEST(simplify, attention_is_found_through_dropout) {
+    start();
+    CHECK(after_simplifying(mixed_by(dropped(last_softmax(plain_scores()), 0)), "attention") == 1);
+    Value *weights = last_softmax(build_add(graph, plain_scores(), input(SHAPE(3, 4, 6))));
+    weights = build_transpose(graph, build_reshape(graph, weights, SHAPE(6, 4, 6)), (int[]){0, 2, 1});
+    Value *output = build_contract(graph, dropped(weights, 0), input(SHAPE(6, 6, 7)), "bkq,bkw->bqw");
+    CHECK(after_simplifying(output, "softmax") == 0);
+    CHECK(after_simplifying(mixed_by(dropped(last_softmax(plain_scores()), 0.5)), "attention") == 0);
+}
+
 TEST(simplify, attention_is_found_through_views_and_casts) {
     start();
     Value *query = build_reshape(graph, with(MAP_MULTIPLY, input(SHAPE(2, 3, 4, 5)), 0.3), SHAPE(6, 4, 5));
@@ -227,4 +248,56 @@ TEST(simplify, attention_is_kept_apart_where_its_parts_matter) {
     Value *scores = plain_scores();
     graph->stamp.origin = NULL;
     CHECK(after_simplifying(mixed_by(last_softmax(scores)), "attention") == 0);
+}
+
+static int64_t computed_elements(const Graph *counted, const char *name) {
+    int64_t elements = 0;
+    for (int id = 0; id < counted->nodes.count; id++) {
+        const Node *node = counted->nodes.items[id];
+        elements += strcmp(node->op->name, name) ? 0 : shape_count(&node->results[0]->shape);
+    }
+    return elements;
+}
+
+TEST(simplify, only_the_token_that_is_read_is_computed) {
+    start();
+    Value *x = input(SHAPE(2, 7, 6));
+    Value *heads[3];
+    for (int index = 0; index < 3; index++) {
+        Value *projected =
+            build_reshape(graph, build_matmul(graph, x, input(SHAPE(6, 6))), SHAPE(2, 7, 2, 3));
+        heads[index] = build_transpose(graph, projected, (int[]){0, 2, 1, 3});
+    }
+    Value *mixed =
+        build_attention(graph, &(Attention){heads[0], heads[1], heads[2], input(SHAPE(7, 7)), 0.5});
+    mixed = build_reshape(graph, build_transpose(graph, mixed, (int[]){0, 2, 1, 3}), x->shape);
+    Value *y = build_normalize(graph, build_add(graph, x, mixed), axis_bit(2), 1e-3, true).normalized;
+    graph_add_output(graph, "y", build_slice(graph, build_matmul(graph, y, input(SHAPE(6, 5))), 1, 4, 1, 1));
+    CHECK(graph_narrow(graph, 1e6) == graph);
+    Graph *narrow = graph_narrow(graph, 1);
+    CHECK(computed_elements(narrow, "contract") == 2 * (2 * 7 * 6) + 2 * 6 + 2 * 5);
+    CHECK(computed_elements(narrow, "attention") == 2 * 6);
+    check_unchanged(narrow);
+}
+
+TEST(simplify, narrowing_changes_no_part_of_a_random_graph) {
+    start();
+    int narrowed = 0;
+    for (int trial = 0; trial < 300; trial++) {
+        graph = random_forward_graph(&dice, DTYPE_F64);
+        Value *y = graph->outputs.items[0].value;
+        for (int axis = 0; axis < y->shape.rank; axis++) {
+            const int64_t extent = y->shape.dims[axis];
+            const int64_t count = dice_between(&dice, extent > 0, (extent + 1) / 2);
+            const int64_t first = dice_between(&dice, 0, extent - count);
+            y = dice_chance(&dice, 0.5) ? build_slice(graph, y, axis, first, count, 1)
+                                        : build_slice(graph, y, axis, first + count - 1, count, -1);
+        }
+        graph->outputs.count = 0;
+        graph_add_output(graph, "y", y);
+        Graph *narrow = graph_narrow(graph, 1);
+        narrowed += narrow != graph;
+        check_unchanged(narrow);
+    }
+    CHECK_THAT(narrowed > 100, "only %d", narrowed);
 }
