@@ -16,12 +16,20 @@ Error *call_begin(void) {
     return &last_error;
 }
 
-Error *call_error(void) {
+Error *call_begin_with(bool given) {
+    if (given) {
+        return call_begin();
+    }
+    error_set(&last_error, STATUS_BAD_INPUT, "a tensor, list, function, job, world or program is NULL");
     return &last_error;
 }
 
 WeftStatus call_status(void) {
     return (WeftStatus)last_error.status;
+}
+
+WeftStatus failed_status(void) {
+    return (WeftStatus)call_begin_with(false)->status;
 }
 
 const char *weft_error_message(void) {
@@ -83,26 +91,31 @@ void weft_world_destroy(WeftWorld *world) {
 }
 
 int weft_world_rank(const WeftWorld *world) {
-    return transport_rank(world->transport);
+    return world ? transport_rank(world->transport) : 0;
 }
 
 int weft_world_size(const WeftWorld *world) {
-    return transport_size(world->transport);
+    return world ? transport_size(world->transport) : 1;
 }
 
 void weft_world_request_stop(WeftWorld *world) {
-    world->stop_request = true;
+    if (world) {
+        world->stop_request = true;
+    }
 }
 
 bool weft_world_is_lost(const WeftWorld *world) {
-    return transport_is_lost(world->transport);
+    return world && transport_is_lost(world->transport);
 }
 
 bool weft_world_speaks(const WeftWorld *world) {
-    return transport_speaks(world->transport);
+    return !world || transport_speaks(world->transport);
 }
 
 WeftStatus weft_world_agree(WeftWorld *world, WeftStatus status) {
+    if (!world) {
+        return failed_status();
+    }
     if (status == WEFT_OK) {
         error_clear(&last_error);
     } else {
@@ -141,6 +154,9 @@ WeftStatus weft_job_parse(const char *text, WeftJob **job) {
 }
 
 WeftStatus weft_job_set(WeftJob *job, const char *assignment) {
+    if (!job) {
+        return failed_status();
+    }
     document_set(&job->arena, job->root, assignment, call_begin());
     return call_status();
 }

@@ -29,7 +29,11 @@ struct WeftJob {
 Error *call_begin(void);
 WeftStatus call_status(void);
 
-/* This thread's error as it is. */
-Error *call_error(void);
+/* The same start for a call that takes what another call made. If that is not `given`, the error stays as
+ * that call left it. */
+Error *call_begin_with(bool given);
+
+/* The status for a call that was given NULL or met it on the way. */
+WeftStatus failed_status(void);
 
 #endif

@@ -47,21 +47,29 @@ static void place_ranks(Session *session) {
 bool session_open(Session *session, const WeftJob *job, WeftWorld *world) {
     session->source = job;
     session->transport = world ? world->transport : NULL;
-    bool opened = open_files(session, job);
+    bool opened = job && open_files(session, job);
     if (world && ranks_share_job(session) && opened) {
         place_ranks(session);
     }
     return session_agree(session);
 }
 
-WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context) {
+static WeftStatus run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context) {
     Arena arena = {0};
-    Session session = {.arena = &arena, .error = call_begin()};
+    Session session = {.arena = &arena, .error = call_begin_with(job != NULL)};
     if (session_open(&session, job, world)) {
         work(&session, context);
     }
     arena_release(&arena);
     return call_status();
+}
+
+WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context) {
+    return world ? run(job, world, work, context) : failed_status();
+}
+
+WeftStatus session_run_alone(const WeftJob *job, SessionWork *work, void *context) {
+    return run(job, NULL, work, context);
 }
 
 /* The first dimension as the model or the job's `dims` fix it, or 0. */

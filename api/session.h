@@ -32,8 +32,11 @@ typedef void SessionWork(Session *session, void *context);
 /* Collective. Opens the job in a session that has its arena and error. */
 bool session_open(Session *session, const WeftJob *job, WeftWorld *world);
 
-/* Opens the job, does the work and releases everything. Without a world, the work sets the placement. */
+/* Opens the job, does the work and releases everything. */
 WeftStatus session_run(const WeftJob *job, WeftWorld *world, SessionWork *work, void *context);
+
+/* The same without ranks, for which the work sets the placement. */
+WeftStatus session_run_alone(const WeftJob *job, SessionWork *work, void *context);
 
 /* Whether no rank has failed so far. Collective, if the session has ranks. */
 bool session_agree(Session *session);

@@ -31,11 +31,6 @@ typedef struct {
     int64_t high;
 } Window;
 
-typedef struct {
-    int64_t start;
-    int64_t end;
-} Interval;
-
 /* The same relation, seen from the other side. */
 Window window_invert(Window window);
 

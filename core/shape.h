@@ -56,4 +56,9 @@ typedef struct {
 /* "[2, 3]". Use it as shape_text(&shape).text within one expression. */
 ShapeText shape_text(const Shape *shape);
 
+typedef struct {
+    int64_t start;
+    int64_t end;
+} Interval;
+
 #endif

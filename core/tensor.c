@@ -60,6 +60,20 @@ static void *advanced(const Tensor *tensor, int64_t elements) {
     return (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
+Interval tensor_addresses(const Tensor *tensor) {
+    const int64_t size = dtype_size(tensor->dtype);
+    Interval addresses = {(intptr_t)tensor->data, (intptr_t)tensor->data};
+    if (shape_count(&tensor->shape) == 0) {
+        return addresses;
+    }
+    addresses.end += size;
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        const int64_t reach = (tensor->shape.dims[axis] - 1) * tensor->strides[axis] * size;
+        *(reach < 0 ? &addresses.start : &addresses.end) += reach;
+    }
+    return addresses;
+}
+
 void *tensor_at(const Tensor *tensor, const int64_t *position) {
     int64_t offset = 0;
     for (int axis = 0; axis < tensor->shape.rank; axis++) {

@@ -28,6 +28,7 @@ bool tensor_allocate(Arena *arena, DType dtype, Shape shape, Tensor *tensor, Err
 
 bool tensor_is_dense(const Tensor *tensor); /* Row-major without gaps. */
 int64_t tensor_bytes(const Tensor *tensor);
+Interval tensor_addresses(const Tensor *tensor); /* From its lowest byte to past its highest. */
 void *tensor_at(const Tensor *tensor, const int64_t *position);
 
 /* The element at a row-major index, converted. These are for set-up and tests, not for kernels. */

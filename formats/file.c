@@ -130,16 +130,10 @@ void file_drop(const void *start, int64_t size) {
 }
 
 void file_drop_tensor(const Tensor *tensor) {
-    int64_t below = 0;
-    int64_t above = 1;
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        int64_t reach = (tensor->shape.dims[axis] - 1) * tensor->strides[axis];
-        below += smaller(reach, 0);
-        above += larger(reach, 0);
-    }
-    if (tensor->data && shape_count(&tensor->shape) > 0) {
-        int size = dtype_size(tensor->dtype);
-        file_drop((const char *)tensor->data + below * size, (above - below) * size);
+    const Interval addresses = tensor_addresses(tensor);
+    if (tensor->data) {
+        file_drop((const char *)tensor->data + (addresses.start - (intptr_t)tensor->data),
+                  addresses.end - addresses.start);
     }
 }
 

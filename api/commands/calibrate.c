@@ -16,6 +16,9 @@ static bool measure(Transport *transport, const Placement *placement, Rates *rat
 }
 
 WeftStatus weft_world_calibrate(WeftWorld *world, const char *out) {
+    if (!world) {
+        return failed_status();
+    }
     Arena arena = {0};
     Error *error = call_begin();
     Placement placement;

@@ -92,7 +92,7 @@ static void plan(Session *session, void *context) {
 
 WeftStatus weft_job_plan(const WeftJob *job, WeftPlanOptions options, char **report) {
     Planning planning = {.options = options};
-    WeftStatus status = session_run(job, NULL, plan, &planning);
+    WeftStatus status = session_run_alone(job, plan, &planning);
     *report = planning.text;
     return status;
 }

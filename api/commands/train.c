@@ -269,14 +269,15 @@ static void train(Session *session, void *context) {
 }
 
 WeftStatus weft_job_train(const WeftJob *job, WeftWorld *world, WeftObserver *observer, void *context) {
-    return session_run(
-        job, world, train,
-        &(Training){.stop_request = &world->stop_request, .observer = observer, .context = context});
+    return session_run(job, world, train,
+                       &(Training){.stop_request = world ? &world->stop_request : NULL,
+                                   .observer = observer,
+                                   .context = context});
 }
 
 WeftStatus weft_job_profile(const WeftJob *job, WeftWorld *world, const char *trace_path,
                             WeftObserver *observer, void *context) {
-    Training training = {.stop_request = &world->stop_request,
+    Training training = {.stop_request = world ? &world->stop_request : NULL,
                          .observer = observer,
                          .context = context,
                          .profiles = true,

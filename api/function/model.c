@@ -181,14 +181,17 @@ Model *model_from_function(Arena *arena, const WeftModel *source, Job *job) {
 }
 
 WeftStatus weft_job_set_model(WeftJob *job, WeftModel model) {
+    if (!job || !model.function) {
+        return failed_status();
+    }
     Arena *arena = &job->arena;
-    if (model.function && (model.input_count < 0 || model.output_count < 1)) {
+    if (model.input_count < 0 || model.output_count < 1) {
         record_refusal("a model needs at least one output");
         return failed_status();
     }
-    WeftInput *inputs = ARENA_ARRAY(arena, WeftInput, model.function ? model.input_count : 0);
-    const char **outputs = ARENA_ARRAY(arena, const char *, model.function ? model.output_count : 0);
-    bool fine = model.function != NULL;
+    WeftInput *inputs = ARENA_ARRAY(arena, WeftInput, model.input_count);
+    const char **outputs = ARENA_ARRAY(arena, const char *, model.output_count);
+    bool fine = true;
     for (int index = 0; fine && index < model.input_count; index++) {
         inputs[index] = model.inputs[index];
         fine = (inputs[index].name || REFUSE_CALL("input %d has no name", index)) &&
@@ -210,10 +213,10 @@ WeftStatus weft_job_set_model(WeftJob *job, WeftModel model) {
 }
 
 WeftStatus weft_job_set_data(WeftJob *job, const char *part, const char *name, WeftTensor *samples) {
-    Arena *arena = &job->arena;
-    if (!handle_elements("set_data", samples)) {
+    if (!job || !handle_elements("set_data", samples)) {
         return failed_status();
     }
+    Arena *arena = &job->arena;
     if ((strcmp(part, "train") != 0 && strcmp(part, "eval") != 0) || strchr(name, '"')) {
         record_refusal("set_data: the part is 'train' or 'eval', and a name has no double quotes");
         return failed_status();

@@ -29,15 +29,13 @@ static bool give_batch(Session *session, Arena *arena, int count, const WeftName
     return safetensors_index(given, session->error);
 }
 
-/* Keeps the message of the failure that made a tensor NULL. */
-static Error *begin_with_batch(int count, const WeftNamed *batch) {
+static bool has_null(int count, const WeftNamed *batch) {
     for (int index = 0; index < count; index++) {
         if (!batch[index].tensor) {
-            failed_status();
-            return call_error();
+            return true;
         }
     }
-    return call_begin();
+    return false;
 }
 
 static bool check_recipe(Session *session) {
@@ -86,9 +84,12 @@ static void start(WeftProgram *program, WeftPass pass, int count, const WeftName
 
 WeftStatus weft_program_create(const WeftJob *job, WeftWorld *world, WeftPass pass, int count,
                                const WeftNamed *batch, WeftProgram **program) {
-    Error *error = begin_with_batch(count, batch);
-    WeftProgram *made = calloc(1, sizeof *made);
     *program = NULL;
+    if (!world) {
+        return failed_status();
+    }
+    Error *error = call_begin_with(job && !has_null(count, batch));
+    WeftProgram *made = calloc(1, sizeof *made);
     if (!made) {
         error_set(error, STATUS_FAILED, "out of memory");
     }
@@ -124,9 +125,12 @@ static bool run_pass(WeftProgram *program) {
 }
 
 WeftStatus weft_program_run(WeftProgram *program, int count, const WeftNamed *batch) {
+    if (!program) {
+        return failed_status();
+    }
     Session *session = &program->session;
     Arena scratch = {0};
-    session->error = begin_with_batch(count, batch);
+    session->error = call_begin_with(!has_null(count, batch));
     if (!error_is_set(session->error) && give_batch(session, &scratch, count, batch)) {
         give_tensors(program);
     }
@@ -139,6 +143,9 @@ WeftStatus weft_program_run(WeftProgram *program, int count, const WeftNamed *ba
 }
 
 static const Block *find_block(const WeftProgram *program, const char *name) {
+    if (!program) {
+        return NULL;
+    }
     const Block *output = executor_find_output(program->step.runner.executor, name);
     const Block *block = output ? output : store_find(program->store, name);
     if (output && !program->runs) {
@@ -163,11 +170,11 @@ static void gather_blocks(Transport *transport, const Block *block, const Tensor
 }
 
 WeftTensor *weft_program_read(WeftProgram *program, const char *name) {
-    Transport *transport = program->session.transport;
     const Block *block = find_block(program, name);
     if (!block) {
         return NULL;
     }
+    Transport *transport = program->session.transport;
     if (block->layout->ranks.count == transport_size(transport) && !layout_cut_digits(block->layout).count) {
         return handle_copy(&block->tensor, block->tensor.dtype);
     }

@@ -2,6 +2,7 @@
 #include "ops/vmap.h"
 
 #include "api/function/function.h"
+#include "ops/primitives/random.h"
 
 #include <inttypes.h>
 
@@ -57,10 +58,20 @@ static WeftList *map_results(Batcher *batcher, const WeftVmapOptions *options, c
     return graph_failed(graph) ? fail_call("vmap", graph->error) : weft_list(results->count, items);
 }
 
+/* Each item has random numbers of its own, although all share the key. */
+static bool draw_for_each(Batcher *batcher, const Node *node) {
+    if (node->op == &op_random) {
+        batcher_apply(batcher,
+                      &(Batching){.node = node, .size = batcher->size, .operands = {node->operands[0]}});
+    }
+    return node->op == &op_random;
+}
+
 static WeftList *call_vmap(const WeftFunction *function, const WeftList *arguments) {
     const WeftVmapOptions *options = function->context;
     Graph *graph = trace_current()->graph;
     Batcher batcher = batcher_start(graph, -1);
+    batcher.intercept = draw_for_each;
     WeftTensor **items = arena_copy(graph->arena, arguments->items, (size_t)arguments->count * sizeof *items);
     if (!check_count(options->in_count, arguments->count, "arguments")) {
         return NULL;

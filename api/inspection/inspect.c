@@ -110,7 +110,7 @@ static json_t *job_json(const char *path) {
     WeftJob *job = NULL;
     json_t *report = NULL;
     if (weft_job_read(path, &job) == WEFT_OK) {
-        session_run(job, NULL, inspect_session, (void *)&report);
+        session_run_alone(job, inspect_session, (void *)&report);
     }
     weft_job_destroy(job);
     return report;

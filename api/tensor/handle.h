@@ -40,6 +40,9 @@ const Tensor *handle_elements(const char *operation, WeftTensor *x);
 /* Whether operations on it add nodes. */
 bool handle_is_traced(const WeftTensor *x);
 
+/* Whether it is there, has elements, and is not traced. */
+bool handle_is_plain(const WeftTensor *x);
+
 /* NumPy's result type. */
 DType promote_types(WeftTensor *const *operands, int count);
 DType promote_to_float(DType dtype);

@@ -1,29 +1,10 @@
-/* Indexing and assignment, as in NumPy. Slices come first and give a view. Tensors then pick from that. */
-#include "api/tensor/trace.h"
+#include "api/tensor/indexing.h"
+
 #include "core/integer.h"
 #include "ops/build.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-typedef struct {
-    int64_t start;
-    int64_t count;
-    int64_t step;
-} Range;
-
-/* What indices say of a shape. */
-typedef struct {
-    int rank;
-    Range ranges[MAX_RANK]; /* By the tensor's axis. */
-    Shape shape;            /* Of the view. */
-    int sources[MAX_RANK];  /* By the view's axis: the tensor's, or -1 for a new one. */
-    int pick_count;
-    WeftTensor *picks[MAX_RANK]; /* Each has the row-major places within so many axes of the view. */
-    int pick_axes[MAX_RANK];
-    int pick_spans[MAX_RANK];
-    int place; /* Where the picks' dimensions go among the others. */
-} Selection;
 
 WeftTensor *handle_true_places(const char *operation, WeftTensor *mask) {
     WeftTensor *flags = handle_elements(operation, mask) ? handle_copy(&mask->tensor, DTYPE_BOOL) : NULL;
@@ -131,7 +112,7 @@ static int spare_axes(const Shape *shape, int count, const WeftIndex *indices) {
     return ellipses > 1 ? -1 : spare;
 }
 
-static bool select_from(const Shape *shape, int count, const WeftIndex *indices, Selection *selection) {
+bool select_from(const Shape *shape, int count, const WeftIndex *indices, Selection *selection) {
     const int spare = spare_axes(shape, count, indices);
     bool fine = spare >= 0;
     *selection = (Selection){0};
@@ -159,7 +140,7 @@ static bool select_from(const Shape *shape, int count, const WeftIndex *indices,
     return fine;
 }
 
-static Tensor selected_view(const Tensor *tensor, const Selection *selection) {
+Tensor selected_view(const Tensor *tensor, const Selection *selection) {
     int64_t starts[MAX_RANK];
     for (int axis = 0; axis < selection->rank; axis++) {
         starts[axis] = selection->ranges[axis].start;
@@ -187,8 +168,7 @@ static Value *build_merged_picks(Graph *graph, Value *const *picks, const Select
     return merged;
 }
 
-/* The operands are the tensor, then the picks. */
-static Value *build_selected(Graph *graph, Value *const *operands, const void *attributes) {
+Value *build_selected(Graph *graph, Value *const *operands, const void *attributes) {
     const Selection *selection = attributes;
     Value *x = operands[0];
     for (int axis = 0; axis < selection->rank; axis++) {
@@ -228,46 +208,27 @@ static Value *build_selected(Graph *graph, Value *const *operands, const void *a
                       selection->place);
 }
 
-/* Drops the leading dimensions of 1 that a value has beyond `rank`. */
-static Shape trimmed(Shape shape, int rank) {
-    while (shape.rank > rank && shape.dims[0] == 1) {
-        shape = shape_without(&shape, 0);
-    }
-    return shape;
-}
-
-/* The operands are the tensor, the picks and the value. Each element finds the last value that is meant for
- * it. */
-static Value *build_assigned(Graph *graph, Value *const *operands, const void *attributes) {
-    const Selection *selection = attributes;
-    Value *x = operands[0];
-    Value *value = operands[selection->pick_count + 1];
-    const int64_t size = shape_count(&x->shape);
-    Value *numbered[MAX_RANK + 1];
-    memcpy(numbered, operands, (size_t)(selection->pick_count + 1) * sizeof *operands);
-    numbered[0] = build_reshape(graph, build_iota(graph, DTYPE_I64, size, 0, 1), x->shape);
-    Value *places = build_selected(graph, numbered, selection);
-    const int64_t count = shape_count(&places->shape);
-    value = build_broadcast(graph, build_reshape(graph, value, trimmed(value->shape, places->shape.rank)),
-                            places->shape);
-    if (count == 0) {
-        return x;
-    }
-    Value *last = build_scatter_along(graph, REDUCE_MAX, build_iota(graph, DTYPE_I64, count, 0, 1),
-                                      build_reshape(graph, places, SHAPE(count)), 0, size);
-    last = build_reshape(graph, last, x->shape);
-    Value *taken = build_take(graph, build_reshape(graph, value, SHAPE(count)),
-                              build_with_scalar(graph, MAP_MAXIMUM, last, 0), 0);
-    return build_where(graph, build_with_scalar(graph, MAP_GREATER_EQUAL, last, 0), taken, x);
-}
-
-/* Without a value it reads. */
-static WeftTensor *apply_selection(WeftTensor *x, const Selection *selection, WeftTensor *value) {
+WeftTensor *apply_selection(const char *name, Builder *build, WeftTensor *x, const Selection *selection,
+                            WeftTensor *value) {
     WeftTensor *operands[MAX_RANK + 2] = {x};
     memcpy(operands + 1, selection->picks, (size_t)selection->pick_count * sizeof *operands);
     operands[selection->pick_count + 1] = value;
-    Operation operation = {value ? "assign" : "index", value ? build_assigned : build_selected, selection};
+    Operation operation = {name, build, selection};
     return operation_apply(&operation, selection->pick_count + 1 + (value != NULL), operands);
+}
+
+bool picks_rows(const Selection *selection) {
+    return selection->pick_count == 1 && selection->pick_spans[0] == 1 &&
+           selection->place == selection->pick_axes[0];
+}
+
+static WeftTensor *selected(WeftTensor *x, const Selection *selection) {
+    if (handle_is_traced(x) || !handle_elements("index", x) ||
+        (selection->pick_count && (!picks_rows(selection) || handle_is_traced(selection->picks[0])))) {
+        return apply_selection("index", build_selected, x, selection, NULL);
+    }
+    WeftTensor *view = handle_view((Tensor[]){selected_view(&x->tensor, selection)}, x);
+    return selection->pick_count ? weft_take(view, selection->picks[0], selection->place) : view;
 }
 
 WeftTensor *weft_index(WeftTensor *x, int count, const WeftIndex *indices) {
@@ -275,69 +236,7 @@ WeftTensor *weft_index(WeftTensor *x, int count, const WeftIndex *indices) {
     Selection selection;
     WeftTensor *result = NULL;
     if (x && select_from(&x->tensor.shape, count, indices, &selection)) {
-        result = selection.pick_count || handle_is_traced(x) || !handle_elements("index", x)
-                     ? apply_selection(x, &selection, NULL)
-                     : handle_view((Tensor[]){selected_view(&x->tensor, &selection)}, x);
+        result = selected(x, &selection);
     }
     return weft_scope_return(scope, result);
-}
-
-/* x[mask] = number, which needs no count of the mask's elements, and so takes a traced one too. */
-static bool is_masked_fill(const WeftTensor *x, const WeftTensor *value, int count,
-                           const WeftIndex *indices) {
-    const WeftTensor *mask = count == 1 && indices[0].kind == WEFT_INDEX_BY ? indices[0].tensor : NULL;
-    return mask && mask->tensor.dtype == DTYPE_BOOL && shape_equal(&mask->tensor.shape, &x->tensor.shape) &&
-           value->tensor.shape.rank == 0;
-}
-
-WeftTensor *weft_assigned(WeftTensor *x, WeftTensor *value, int count, const WeftIndex *indices) {
-    WeftScope scope = weft_scope_begin();
-    Selection selection;
-    WeftTensor *result = NULL;
-    value = x ? handle_as(value, x->tensor.dtype) : NULL;
-    if (value && is_masked_fill(x, value, count, indices)) {
-        result = weft_where(indices[0].tensor, value, x);
-    } else if (value && select_from(&x->tensor.shape, count, indices, &selection)) {
-        result = apply_selection(x, &selection, value);
-    }
-    return weft_scope_return(scope, result);
-}
-
-static bool can_be_written(const Tensor *tensor) {
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        if (tensor->strides[axis] == 0 && tensor->shape.dims[axis] > 1) {
-            return REFUSE_CALL("assign: the tensor is expanded, so its elements share memory");
-        }
-    }
-    return true;
-}
-
-/* The value is copied first, since it may overlap the tensor. */
-static bool assign(WeftTensor *x, WeftTensor *value, int count, const WeftIndex *indices) {
-    Selection selection;
-    if (!value || !handle_elements("assign", x) ||
-        !select_from(&x->tensor.shape, count, indices, &selection)) {
-        return false;
-    }
-    Tensor target = selection.pick_count ? x->tensor : selected_view(&x->tensor, &selection);
-    WeftTensor *source = NULL;
-    if (selection.pick_count) {
-        source = weft_assigned(x, value, count, indices);
-    } else {
-        const Shape shape = trimmed(value->tensor.shape, target.shape.rank);
-        source = weft_cast(handle_as(value, target.dtype), (WeftDType)target.dtype);
-        source = weft_expand(weft_view(source, shape_to_public(&shape)), shape_to_public(&target.shape));
-    }
-    if (!handle_elements("assign", source) || !can_be_written(&target)) {
-        return false;
-    }
-    tensor_copy(&target, &source->tensor);
-    return true;
-}
-
-WeftStatus weft_assign(WeftTensor *x, WeftTensor *value, int count, const WeftIndex *indices) {
-    WeftScope scope = weft_scope_begin();
-    const bool assigned = assign(x, value, count, indices);
-    weft_scope_end(scope);
-    return assigned ? WEFT_OK : failed_status();
 }

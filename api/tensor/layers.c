@@ -3,7 +3,9 @@
 #include "core/integer.h"
 #include "ops/build.h"
 #include "ops/kernels/gemm.h"
+#include "ops/kernels/lookup.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum { MOST_PROMOTED = 4, FIRST_SPATIAL = 2 };
@@ -28,8 +30,7 @@ static Value *build_product(Graph *graph, Value *const *operands, const void *eq
 }
 
 static bool is_plain_matrix(const WeftTensor *x) {
-    return x && x->tensor.data && x->tensor.dtype == DTYPE_F32 && x->tensor.shape.rank == 2 &&
-           !handle_is_traced(x);
+    return handle_is_plain(x) && x->tensor.dtype == DTYPE_F32 && x->tensor.shape.rank == 2;
 }
 
 static Matrix matrix_of(const WeftTensor *x) {
@@ -77,10 +78,47 @@ static Value *build_lookup(Graph *graph, Value *const *operands, const void *axi
     return build_take(graph, operands[0], operands[1], *(const int *)axis);
 }
 
+static WeftTensor *take_directly(const Tensor *table, const Tensor *indices, int axis) {
+    const int64_t extent = table->shape.dims[axis];
+    Lookup lookup = {.table = {.data = table->data, .dtype = table->dtype},
+                     .indices = {.data = indices->data, .dtype = indices->dtype},
+                     .row_stride = table->strides[axis],
+                     .rows = {0, extent},
+                     .extent = extent,
+                     .wraps = true};
+    Shape shape = {.rank = table->shape.rank - 1 + indices->shape.rank};
+    for (int made = 0; made < shape.rank; made++) {
+        const bool indexed = made >= axis && made < axis + indices->shape.rank;
+        const Tensor *source = indexed ? indices : table;
+        const int own = indexed ? made - axis : made < axis ? made : made + 1 - indices->shape.rank;
+        shape.dims[made] = source->shape.dims[own];
+        (indexed ? lookup.indices.strides : lookup.table.strides)[made] = source->strides[own];
+    }
+    WeftTensor *result = shape_is_valid(&shape)
+                             ? handle_allocate(table->dtype, &shape)
+                             : REFUSE_CALL("take: the result would have more than 2^44 elements");
+    if (!result) {
+        return NULL;
+    }
+    int64_t bad = 0;
+    lookup.dense = result->tensor;
+    lookup.table.shape = lookup.indices.shape = shape;
+    return lookup_gather(&lookup, &bad)
+               ? result
+               : REFUSE_CALL("take: the index %" PRId64 " is out of range for a dimension of %" PRId64, bad,
+                             extent);
+}
+
 WeftTensor *weft_take(WeftTensor *table, WeftTensor *indices, int axis) {
-    return table && axis_settle("take", table->tensor.shape.rank, axis, &axis)
-               ? APPLY("take", build_lookup, &axis, table, indices)
-               : NULL;
+    if (!table || !axis_settle("take", table->tensor.shape.rank, axis, &axis)) {
+        return NULL;
+    }
+    if (handle_is_plain(table) && handle_is_plain(indices) && !dtype_is_float(indices->tensor.dtype) &&
+        indices->tensor.dtype != DTYPE_BOOL &&
+        table->tensor.shape.rank + indices->tensor.shape.rank <= MAX_RANK) {
+        return take_directly(&table->tensor, &indices->tensor, axis);
+    }
+    return APPLY("take", build_lookup, &axis, table, indices);
 }
 
 static Value *build_label_losses(Graph *graph, Value *const *operands, const void *attributes) {

@@ -114,13 +114,6 @@ void *fail_call(const char *operation, Error *error) {
     return NULL;
 }
 
-WeftStatus failed_status(void) {
-    if (call_status() == WEFT_OK) {
-        record_refusal("a tensor, list or function is NULL");
-    }
-    return call_status();
-}
-
 static void finish_list(Object *object) {
     WeftList *list = (WeftList *)object;
     for (int index = 0; index < list->count; index++) {

@@ -26,9 +26,6 @@ void record_refusal(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Moves the error to this thread's, and returns NULL. */
 void *fail_call(const char *operation, Error *error);
 
-/* The status for a call that was given NULL or met it on the way. */
-WeftStatus failed_status(void);
-
 struct WeftList {
     Object object;
     int count;

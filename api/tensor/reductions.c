@@ -2,6 +2,8 @@
 #include "api/tensor/trace.h"
 #include "ops/build.h"
 
+#include <math.h>
+
 enum { MOST_REDUCED_DIRECTLY = 128 }; /* Elements. Up to here, building a graph takes longer than the work. */
 
 typedef struct {
@@ -82,26 +84,38 @@ typedef union {
     int64_t integer;
 } Number;
 
-/* Lays x out with the reduced axes last, and folds each run of them with the reduction's own formula. */
+static bool is_small(const WeftTensor *x) {
+    return handle_is_plain(x) && weft_size(x) > 0 && weft_size(x) <= MOST_REDUCED_DIRECTLY;
+}
+
+/* Copies x into the numbers, with the axes last, so that each run along them is consecutive. */
+static Tensor stage(const Tensor *x, Axes axes, DType dtype, Number *numbers) {
+    int order[MAX_RANK];
+    for (int axis = 0, front = 0, back = x->shape.rank - __builtin_popcount(axes); axis < x->shape.rank;
+         axis++) {
+        order[axes & axis_bit(axis) ? back++ : front++] = axis;
+    }
+    const Tensor staged = tensor_ordered(numbers, dtype, x->shape, order);
+    tensor_copy(&staged, x);
+    return staged;
+}
+
+/* Folds each run with the reduction's own formula. */
 static WeftTensor *reduce_directly(const Tensor *x, const Reducing *reducing, DType dtype) {
     const MapInfo *combine = map_info(reducing->logical ? reducing->reduction == REDUCE_MIN ? MAP_AND : MAP_OR
                                                         : reduction_map(reducing->reduction));
     const bool real = dtype_is_float(dtype) || dtype_is_float(x->dtype);
     Number numbers[MOST_REDUCED_DIRECTLY];
-    int order[MAX_RANK];
     Shape shape = {0};
-    for (int axis = 0, front = 0, back = x->shape.rank - __builtin_popcount(reducing->axes);
-         axis < x->shape.rank; axis++) {
+    for (int axis = 0; axis < x->shape.rank; axis++) {
         const bool reduced = reducing->axes & axis_bit(axis);
-        order[reduced ? back++ : front++] = axis;
         if (!reduced || reducing->keep) {
             shape.dims[shape.rank++] = reduced ? 1 : x->shape.dims[axis];
         }
     }
-    const Tensor staged = tensor_ordered(numbers, real ? DTYPE_F64 : DTYPE_I64, x->shape, order);
+    const Tensor staged = stage(x, reducing->axes, real ? DTYPE_F64 : DTYPE_I64, numbers);
     const int64_t count = shape_count(&shape);
     const int64_t run = shape_count(&x->shape) / count;
-    tensor_copy(&staged, x);
     for (int64_t index = 0; index < count; index++) {
         Number total = numbers[index * run];
         for (const Number *term = &numbers[index * run + 1]; term < &numbers[(index + 1) * run]; term++) {
@@ -118,9 +132,7 @@ static WeftTensor *reduce_directly(const Tensor *x, const Reducing *reducing, DT
 }
 
 static WeftTensor *reduce(const char *name, WeftTensor *x, WeftShape axes, Reducing reducing) {
-    const int64_t size = weft_size(x);
-    if (size == 0 || size > MOST_REDUCED_DIRECTLY || !x->tensor.data || handle_is_traced(x) ||
-        x->tensor.dtype == DTYPE_U64) {
+    if (!is_small(x) || x->tensor.dtype == DTYPE_U64) {
         return along(name, build_reduction, x, axes, reducing);
     }
     return settle_axes(name, x, &axes, &reducing.axes)
@@ -137,6 +149,22 @@ static Value *build_argmax(Graph *graph, Value *const *operands, const void *att
                          shape_without(&operands[0]->shape, __builtin_ctz(axes)));
 }
 
+/* The first NaN wins, as in NumPy. */
+static WeftTensor *argmax_directly(const Tensor *x, int axis) {
+    Number numbers[MOST_REDUCED_DIRECTLY];
+    const int64_t length = stage(x, axis_bit(axis), DTYPE_F64, numbers).shape.dims[axis];
+    WeftTensor *result = handle_allocate(DTYPE_I64, (Shape[]){shape_without(&x->shape, axis)});
+    for (int64_t index = 0, count = weft_size(result); index < count; index++) {
+        const Number *run = numbers + index * length;
+        int64_t best = 0;
+        for (int64_t place = 1; place < length && !isnan(run[best].real); place++) {
+            best = run[place].real <= run[best].real ? best : place;
+        }
+        ((int64_t *)result->tensor.data)[index] = best;
+    }
+    return result;
+}
+
 static Value *build_running_sum(Graph *graph, Value *const *operands, const void *attributes) {
     const int axis = __builtin_ctz(((const Reducing *)attributes)->axes);
     const DType dtype = result_type(attributes, operands[0]->dtype);
@@ -150,6 +178,38 @@ static Value *build_shares(Graph *graph, Value *const *operands, const void *att
 
 static Value *build_log_shares(Graph *graph, Value *const *operands, const void *attributes) {
     return build_log_softmax(graph, operands[0], ((const Reducing *)attributes)->axes);
+}
+
+static void share_out(Number *run, int64_t length, bool logarithms) {
+    double peak = run[0].real;
+    double sum = 0;
+    for (int64_t index = 1; index < length; index++) {
+        peak = run[index].real > peak ? run[index].real : peak;
+    }
+    for (int64_t index = 0; index < length; index++) {
+        const double power = exp(run[index].real - peak);
+        run[index].real = logarithms ? run[index].real - peak : power;
+        sum += power;
+    }
+    const double total = logarithms ? log(sum) : sum;
+    for (int64_t index = 0; index < length; index++) {
+        run[index].real = logarithms ? run[index].real - total : run[index].real / total;
+    }
+}
+
+static WeftTensor *softmax(const char *name, WeftTensor *x, int axis, bool logarithms) {
+    if (!is_small(x) || !dtype_is_float(x->tensor.dtype)) {
+        return along(name, logarithms ? build_log_shares : build_shares, x, WEFT_AXES(axis), (Reducing){0});
+    }
+    if (!axis_settle(name, x->tensor.shape.rank, axis, &axis)) {
+        return NULL;
+    }
+    Number numbers[MOST_REDUCED_DIRECTLY];
+    const Tensor staged = stage(&x->tensor, axis_bit(axis), DTYPE_F64, numbers);
+    for (int64_t start = 0, size = weft_size(x); start < size; start += staged.shape.dims[axis]) {
+        share_out(numbers + start, staged.shape.dims[axis], logarithms);
+    }
+    return handle_copy(&staged, x->tensor.dtype);
 }
 
 static Value *build_normalized(Graph *graph, Value *const *operands, const void *attributes) {
@@ -186,7 +246,11 @@ WeftTensor *weft_any(WeftTensor *x, WeftShape axes, bool keep) {
 }
 
 WeftTensor *weft_argmax(WeftTensor *x, int axis) {
-    return along("argmax", build_argmax, x, WEFT_AXES(axis), (Reducing){0});
+    if (!is_small(x) || !dtype_is_float(x->tensor.dtype)) {
+        return along("argmax", build_argmax, x, WEFT_AXES(axis), (Reducing){0});
+    }
+    return axis_settle("argmax", x->tensor.shape.rank, axis, &axis) ? argmax_directly(&x->tensor, axis)
+                                                                    : NULL;
 }
 
 WeftTensor *weft_cumsum(WeftTensor *x, int axis) {
@@ -194,11 +258,11 @@ WeftTensor *weft_cumsum(WeftTensor *x, int axis) {
 }
 
 WeftTensor *weft_softmax(WeftTensor *x, int axis) {
-    return along("softmax", build_shares, x, WEFT_AXES(axis), (Reducing){0});
+    return softmax("softmax", x, axis, false);
 }
 
 WeftTensor *weft_log_softmax(WeftTensor *x, int axis) {
-    return along("log_softmax", build_log_shares, x, WEFT_AXES(axis), (Reducing){0});
+    return softmax("log_softmax", x, axis, true);
 }
 
 WeftTensor *weft_normalize(WeftTensor *x, WeftShape axes, double epsilon) {

@@ -44,6 +44,10 @@ bool handle_is_traced(const WeftTensor *x) {
     return x->value || (x->parameter && current);
 }
 
+bool handle_is_plain(const WeftTensor *x) {
+    return x && x->tensor.data && !handle_is_traced(x);
+}
+
 static void *kept_by(Graph *graph, void *object) {
     arena_defer(graph->arena, weft_release, weft_keep(object));
     return object;
@@ -66,6 +70,26 @@ static Value *lift(Trace *trace, WeftTensor *x) {
     Value *placeholder = build_placeholder(graph, x->tensor.dtype, x->tensor.shape);
     LIST_PUSH(graph->arena, &trace->captures, (Capture){placeholder, trace->number ? kept_by(graph, x) : x});
     return placeholder;
+}
+
+static bool may_overlap(const Tensor *a, const Tensor *b) {
+    const Interval first = tensor_addresses(a);
+    const Interval second = tensor_addresses(b);
+    return first.start < second.end && second.start < first.end;
+}
+
+bool trace_preserve(const Tensor *written) {
+    for (int index = 0; current && index < current->captures.count; index++) {
+        WeftTensor **captured = &current->captures.items[index].tensor;
+        if (may_overlap(&(*captured)->tensor, written)) {
+            WeftTensor *copy = handle_copy(&(*captured)->tensor, (*captured)->tensor.dtype);
+            if (!copy) {
+                return false;
+            }
+            *captured = kept_by(current->graph, copy);
+        }
+    }
+    return true;
 }
 
 Value *trace_stand_in(Trace *trace, Value *x) {

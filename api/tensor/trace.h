@@ -56,6 +56,10 @@ Value *trace_value(Trace *trace, WeftTensor *x);
 /* A traced tensor, or NULL with the graph's failure as the thread's. */
 WeftTensor *trace_tensor(Trace *trace, const char *operation, Value *value);
 
+/* A trace reads the tensors that it has met only once it runs. This gives it copies of those that are about
+ * to change. */
+bool trace_preserve(const Tensor *written);
+
 /* A new value that equals x, and that nothing folds away. */
 Value *trace_stand_in(Trace *trace, Value *x);
 

@@ -135,6 +135,35 @@ static Value *build_joined(Graph *graph, Value *const *operands, const void *att
     return build_concat(graph, parts, joining->count, joining->axis);
 }
 
+/* False unless all parts have elements, and fit one another. */
+static bool joined_shape(const WeftList *parts, int axis, Shape *shape) {
+    *shape = parts->items[0]->tensor.shape;
+    int64_t extent = 0;
+    for (int index = 0; index < parts->count && extent <= MAX_ELEMENTS; index++) {
+        const Shape *own = &parts->items[index]->tensor.shape;
+        shape->dims[axis] = own->dims[axis];
+        if (!handle_is_plain(parts->items[index]) || !shape_equal(shape, own)) {
+            return false;
+        }
+        extent += own->dims[axis];
+    }
+    shape->dims[axis] = extent;
+    return shape_is_valid(shape);
+}
+
+static WeftTensor *join_directly(const WeftList *parts, const Joining *joining, const Shape *shape) {
+    WeftTensor *result = handle_allocate(joining->dtype, shape);
+    int64_t start = 0;
+    for (int index = 0; result && index < parts->count; index++) {
+        const Tensor *part = &parts->items[index]->tensor;
+        const Tensor place =
+            tensor_slice(&result->tensor, joining->axis, start, part->shape.dims[joining->axis]);
+        tensor_copy(&place, part);
+        start += part->shape.dims[joining->axis];
+    }
+    return result;
+}
+
 WeftTensor *weft_concat(const WeftList *parts, int axis) {
     const WeftTensor *first = weft_list_item(parts, 0);
     if (!first || !axis_settle("concat", first->tensor.shape.rank, axis, &axis)) {
@@ -142,5 +171,9 @@ WeftTensor *weft_concat(const WeftList *parts, int axis) {
     }
     Joining joining = {
         .count = parts->count, .axis = axis, .dtype = promote_types(parts->items, parts->count)};
+    Shape shape;
+    if (joined_shape(parts, axis, &shape)) {
+        return join_directly(parts, &joining, &shape);
+    }
     return operation_apply(&(Operation){"concat", build_joined, &joining}, parts->count, parts->items);
 }

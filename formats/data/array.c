@@ -88,11 +88,8 @@ static int64_t file_offset(const Array *array, const Tensor *view) {
 
 /* From its first element to its last. */
 static int64_t span_bytes(const Tensor *view) {
-    int64_t span = 1;
-    for (int axis = 0; axis < view->shape.rank; axis++) {
-        span += (view->shape.dims[axis] - 1) * view->strides[axis];
-    }
-    return span * dtype_size(view->dtype);
+    const Interval addresses = tensor_addresses(view);
+    return addresses.end - addresses.start;
 }
 
 void array_read_ahead(const Array *array, const Tensor *view) {

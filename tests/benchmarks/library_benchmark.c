@@ -30,6 +30,7 @@ TEST(library, operations) {
     test_scope();
     WeftTensor *small = random_handle(&(Dice){1}, WEFT_F32, WEFT_SHAPE(4, 4));
     WeftTensor *large = random_handle(&(Dice){1}, WEFT_F32, WEFT_SHAPE(512, 512));
+    WeftTensor *rows = weft_arange(WEFT_I64, 3);
     SHOW(2000, weft_add(small, small));
     SHOW(2000, weft_multiply(small, weft_real(2)));
     SHOW(2000, weft_less(small, small));
@@ -40,6 +41,11 @@ TEST(library, operations) {
     SHOW(2000, weft_mean(small, WEFT_ALL_AXES, false));
     SHOW(2000, weft_any(small, WEFT_ALL_AXES, false));
     SHOW(2000, weft_matmul(small, small));
+    SHOW(2000, weft_softmax(small, -1));
+    SHOW(2000, weft_concat(WEFT_LIST(small, small), 1));
+    SHOW(2000, weft_take(small, rows, 0));
+    SHOW(2000, WEFT_INDEX(small, WEFT_BY(rows)));
+    SHOW(2000, weft_argmax(small, 1));
     SHOW(5, weft_cast(large, WEFT_F32));
     SHOW(5, weft_add(large, large));
     SHOW(5, weft_tanh(large));

@@ -213,3 +213,53 @@ TEST(programs, failures_reach_every_rank_and_leave_the_program_usable) {
     CHECK(weft_size(weft_program_block(program, "table", &places)) == 80 &&
           weft_size(weft_list_item(places, 0)) == 40);
 }
+
+TEST(programs, a_failed_job_or_program_carries_its_message_to_the_end) {
+    test_scope();
+    WeftList *ids = random_ids(&(Dice){4});
+    WeftFunction *model =
+        weft_function(two_lookups, weft_parameter("table", WEFT_F32, WEFT_SHAPE(40, 2), WEFT_FILL(1)));
+    WeftJob *job = job_of("{}", model, ids, 1);
+    WeftProgram *program = NULL;
+    if (transport_rank(test_transport()) == 0) {
+        weft_job_parse("{loss: [", &job);
+        weft_job_set(job, "train.steps=1");
+        weft_job_set_model(job, (WeftModel){model, WEFT_OUTPUTS("y")});
+        weft_job_set_data(job, "train", "a", weft_list_item(ids, 0));
+        CHECK_FAILS(weft_job_plan(job, (WeftPlanOptions){0}, &(char *){NULL}) == WEFT_BAD_INPUT,
+                    "invalid YAML");
+    }
+    CHECK_FAILS(weft_job_train(job, test_world(), NULL, NULL) == WEFT_BAD_INPUT, "invalid YAML");
+    weft_program_create(job, test_world(), WEFT_PASS_FORWARD, 0, NULL, &program);
+    CHECK_FAILS(weft_program_run(program, 0, NULL) == WEFT_BAD_INPUT, "invalid YAML");
+    CHECK_FAILS(!weft_program_read(program, "p") && !weft_program_block(program, "p", NULL), "invalid YAML");
+    CHECK_FAILS(weft_job_train(job, NULL, NULL, NULL) == WEFT_BAD_INPUT, "invalid YAML");
+}
+
+static WeftList *dropped(const WeftList *arguments, void *context) {
+    (void)context;
+    return WEFT_LIST(weft_dropout(weft_list_item(arguments, 0), 0.5));
+}
+
+static WeftList *scaled_after(const WeftList *arguments, void *function) {
+    WeftTensor *scale =
+        weft_parameter("scale", WEFT_F32, weft_shape(weft_list_item(arguments, 0)), WEFT_FILL(0));
+    return WEFT_LIST(weft_multiply(weft_apply(function, arguments), scale));
+}
+
+TEST(programs, vmap_gives_each_item_its_own_dropout) {
+    test_scope();
+    WeftList *ones = WEFT_LIST(weft_full(WEFT_F32, WEFT_SHAPE(4, 3, 32), 1));
+    WeftFunction *function = weft_function(dropped, NULL);
+    WeftTensor *trained[3];
+    for (int depth = 0; depth < COUNT_OF(trained); depth++) {
+        WeftJob *job = job_of("{loss: {kind: output}, optimizer: {kind: sgd}}",
+                              weft_function(scaled_after, function), ones, 1);
+        WeftProgram *program = program_of(job, WEFT_PASS_TRAINING, ones);
+        CHECK(weft_program_run(program, 0, NULL) == WEFT_OK);
+        trained[depth] = weft_program_read(program, "scale");
+        CHECK(weft_item(weft_min(trained[depth], WEFT_ALL_AXES, false)) < 0);
+        CHECK_CLOSE(trained[depth], trained[0], 0);
+        function = weft_vmap(function, (WeftVmapOptions){0});
+    }
+}

@@ -21,6 +21,7 @@ WEFT_API WeftStatus weft_world_create_on(const void *communicator, WeftWorld **w
 /* Finalises MPI only if this world started it. NULL is fine. */
 WEFT_API void weft_world_destroy(WeftWorld *world);
 
+/* For NULL they give 0 and 1. */
 WEFT_API int weft_world_rank(const WeftWorld *world);
 WEFT_API int weft_world_size(const WeftWorld *world);
 

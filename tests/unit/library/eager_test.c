@@ -161,3 +161,33 @@ TEST(eager, a_parameters_block_is_made_alone) {
     WeftTensor *huge = weft_parameter("huge", WEFT_F32, WEFT_SHAPE(1 << 20, 1 << 20), WEFT_UNIFORM(1, 2));
     CHECK(weft_size(weft_block(huge, WEFT_SHAPE(1 << 20, 1 << 10), 0)) == 1 << 10);
 }
+
+static WeftList *small_operations(const WeftList *arguments, void *ids) {
+    WeftTensor *x = weft_list_item(arguments, 0);
+    WeftTensor *rows = WEFT_INDEX((WeftTensor *)ids, WEFT_AT(0));
+    WeftTensor *tied = weft_log(WEFT_MAP("Round", x)); /* With infinities and NaN too. */
+    return WEFT_LIST(
+        weft_cast(weft_argmax(tied, 1), WEFT_F32), weft_softmax(x, 1), weft_log_softmax(x, 0),
+        weft_take(x, ids, 1), weft_take(x, weft_integer(-1), 2),
+        WEFT_INDEX(x, WEFT_SLICE(-1, WEFT_NONE, -2), WEFT_NEW_AXIS, WEFT_BY(ids), WEFT_AT(1)),
+        weft_concat(WEFT_LIST(x, weft_cast(WEFT_INDEX(x, WEFT_ALL, WEFT_SLICE(1, 3, 1)), WEFT_F64)), -2),
+        WEFT_ASSIGNED(x, weft_arange(WEFT_F32, 3), WEFT_ALL, WEFT_BY(rows), WEFT_AT(0)));
+}
+
+TEST(eager, operations_without_a_graph_agree_with_traced_ones) {
+    test_scope();
+    WeftTensor *x = weft_transpose(random_handle(&(Dice){2}, WEFT_F32, WEFT_SHAPE(2, 4, 3)), WEFT_ALL_AXES);
+    WeftTensor *ids = weft_view(INTEGERS(3, 0, -1, 2, 2, -4), WEFT_SHAPE(2, 3));
+    WeftFunction *function = weft_function(small_operations, ids);
+    const WeftList *direct = WEFT_CALL(function, x);
+    const WeftList *traced = WEFT_CALL(weft_value_and_grad(function, (WeftGradOptions){0}), x);
+    REQUIRE(direct && traced);
+    for (int index = 0; index < weft_list_count(direct); index++) {
+        CHECK_CLOSE(weft_list_item(direct, index), weft_list_item(traced, index), 1e-6);
+    }
+    CHECK(!WEFT_ASSIGN(x, weft_arange(WEFT_F32, 3), WEFT_ALL, WEFT_BY(INTEGERS(3, 0, -1)), WEFT_AT(0)));
+    CHECK_FAILS(WEFT_ASSIGN(x, weft_integer(9), WEFT_BY(INTEGERS(0, 3))), "3 is out of range");
+    CHECK_CLOSE(x, weft_list_item(traced, weft_list_count(direct) - 1), 0);
+    CHECK_FAILS(!weft_take(x, ids, 0), "3 is out of range");
+    CHECK_FAILS(!weft_concat(WEFT_LIST(x, ids), 0), "concat");
+}

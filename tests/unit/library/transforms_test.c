@@ -209,3 +209,19 @@ TEST(transforms, a_traced_tensor_is_useless_after_its_call) {
     CHECK_FAILS(!weft_data(leaked, NULL), "has no elements");
     weft_release(leaked);
 }
+
+static WeftList *reuse_a_buffer(const WeftList *arguments, void *context) {
+    WeftTensor *x = weft_list_item(arguments, 0);
+    WeftTensor *buffer = weft_full(WEFT_F32, WEFT_SHAPE(2), 1);
+    WeftTensor *first = weft_multiply(x, WEFT_INDEX(buffer, WEFT_SLICE(WEFT_NONE, WEFT_NONE, -1)));
+    (void)context;
+    return WEFT_ASSIGN(buffer, weft_integer(10), WEFT_AT(0))
+               ? NULL
+               : WEFT_LIST(weft_add(first, weft_multiply(x, buffer)));
+}
+
+TEST(transforms, an_assignment_does_not_reach_back_to_earlier_uses) {
+    test_scope();
+    WeftFunction *slope = weft_grad(weft_function(reuse_a_buffer, NULL), (WeftGradOptions){0});
+    CHECK_TEXT(WEFT_APPLY(slope, weft_arange(WEFT_F32, 2)), "f32 [2]\n[11, 2]");
+}
