@@ -4,13 +4,17 @@
 #include "ops/build.h"
 #include "ops/primitives/slice.h"
 
+typedef LIST(Value *) Series;
+
 /* What is known of the values from `first` on: none before it depends on an input. */
 typedef struct {
     Graph *graph;
     int first;
     int count;
-    bool *active; /* Depends on an input. */
-    Value **sums; /* The cotangent so far. */
+    bool *active;    /* Depends on an input. */
+    Value **sums;    /* The cotangent so far, but for the terms that wait. */
+    Series *waiting; /* Gradients of slices, which are cheaper to add all at once. */
+    Arena *scratch;
 } Tape;
 
 static bool is_active(const Tape *tape, const Value *value) {
@@ -35,7 +39,7 @@ static Value *claim(Graph *graph, Value *gradient, Value *primal) {
     return gradient;
 }
 
-static void add_term(Tape *tape, Value *primal, Value *term) {
+static void add_to_sum(Tape *tape, Value *primal, Value *term) {
     Graph *graph = tape->graph;
     Value **sum = &tape->sums[primal->id - tape->first];
     term = claim(graph, term, primal);
@@ -49,6 +53,33 @@ static void add_term(Tape *tape, Value *primal, Value *term) {
         graph->stamp = stamp;
     }
     *sum = term;
+}
+
+/* The cotangent so far, or NULL. */
+static Value *settled_sum(Tape *tape, Value *primal) {
+    Graph *graph = tape->graph;
+    Series *waiting = &tape->waiting[primal->id - tape->first];
+    if (waiting->count > 0) {
+        const Stamp stamp = graph->stamp;
+        lead_by(graph, waiting->items[waiting->count - 1]->node->leader);
+        add_to_sum(tape, primal, build_embeddings_sum(graph, waiting->items, waiting->count));
+        graph->stamp = stamp;
+        waiting->count = 0;
+    }
+    return tape->sums[primal->id - tape->first];
+}
+
+static void add_term(Tape *tape, Value *primal, Value *term) {
+    Series *waiting = &tape->waiting[primal->id - tape->first];
+    if (!embeddings_continue(waiting->items, waiting->count, term)) {
+        settled_sum(tape, primal);
+    }
+    if (term->node->leader == tape->graph->stamp.leader &&
+        embeddings_continue(waiting->items, waiting->count, term)) {
+        LIST_PUSH(tape->scratch, waiting, term);
+    } else {
+        add_to_sum(tape, primal, term);
+    }
 }
 
 /* For a composite without a gradient of its own. Identities part the operands, which may depend on each
@@ -85,8 +116,8 @@ static void pull_back(Tape *tape, Node *node) {
     bool reached = false;
     bool wanted = false;
     for (int index = 0; index < node->rule->result_count; index++) {
-        const Value *result = node->results[index];
-        pullback.cotangents[index] = is_active(tape, result) ? tape->sums[result->id - tape->first] : NULL;
+        Value *result = node->results[index];
+        pullback.cotangents[index] = is_active(tape, result) ? settled_sum(tape, result) : NULL;
         reached |= pullback.cotangents[index] != NULL;
     }
     for (int index = 0; index < node->rule->operand_count; index++) {
@@ -159,6 +190,8 @@ void build_gradients(Graph *graph, const Differentiation *request, Value **gradi
     tape.count = graph->values.count - tape.first;
     tape.active = ARENA_ARRAY(&scratch, bool, tape.count);
     tape.sums = ARENA_ARRAY(&scratch, Value *, tape.count);
+    tape.waiting = ARENA_ARRAY(&scratch, Series, tape.count);
+    tape.scratch = &scratch;
     mark_active(&tape, request);
     seed_outputs(&tape, request);
     for (int id = last_node; id >= first_node && !graph_failed(graph); id--) {
@@ -166,7 +199,7 @@ void build_gradients(Graph *graph, const Differentiation *request, Value **gradi
     }
     for (int index = 0; index < request->input_count; index++) {
         Value *input = request->inputs[index];
-        Value *sum = tape.sums[input->id - tape.first];
+        Value *sum = settled_sum(&tape, input);
         lead_by(graph, input->node);
         gradients[index] = sum ? sum : claim(graph, build_fill(graph, input->dtype, input->shape, 0), input);
     }

@@ -13,6 +13,8 @@ enum {
     CACHE_LINE = 64,
 };
 
+static const int64_t ABSENT = INT64_MIN;
+
 /* What one index moves: a line of elements along the axis on which the indices do not vary. */
 typedef struct {
     const Lookup *lookup;
@@ -26,9 +28,7 @@ typedef struct {
 static void gather_line(const Lines *lines, void *dense, void *table) {
     static const int64_t ZERO = 0;
     const DType dtype = lines->lookup->dense.dtype;
-    if (table && lines->length == 1 && dtype == DTYPE_F32) {
-        *(float *)dense = *(const float *)table;
-    } else if (table && lines->length == 1 && dtype == DTYPE_I64) {
+    if (table && lines->length == 1 && dtype == DTYPE_I64) {
         *(int64_t *)dense = *(const int64_t *)table;
     } else {
         Row from = table ? (Row){table, dtype, lines->table_stride} : (Row){(void *)&ZERO, dtype, 0};
@@ -61,9 +61,17 @@ static void scatter_line(const Lines *lines, void *dense, void *table) {
     }
 }
 
-/* Finds each index's line in the table, or NULL. */
-static bool locate_lines(const Lookup *lookup, Row table, Row indices, int64_t count, char **found,
+/* Where a batch of indices has its lines: in bytes from the table's start, or ABSENT. */
+typedef struct {
+    const void *indices; /* Those that it is for, which the next batch often has again. */
+    int64_t count;
+    int64_t offsets[BATCH];
+} Located;
+
+static bool locate_lines(const Lookup *lookup, Row table, Row indices, int64_t count, Located *located,
                          int64_t *bad_index) {
+    located->indices = indices.data;
+    located->count = count;
     const int size = dtype_size(table.dtype);
     int64_t given[BATCH];
     row_convert((Row){given, DTYPE_I64, 1}, indices, count);
@@ -75,24 +83,43 @@ static bool locate_lines(const Lookup *lookup, Row table, Row indices, int64_t c
             valid = false;
         }
         bool held = row >= lookup->rows.start && row < lookup->rows.end;
-        found[at] = held ? (char *)table.data +
-                               (at * table.stride + (row - lookup->rows.start) * lookup->row_stride) * size
-                         : NULL;
+        located->offsets[at] =
+            held ? (at * table.stride + (row - lookup->rows.start) * lookup->row_stride) * size : ABSENT;
     }
     return valid;
 }
 
-static void move_lines(const Lines *lines, Row dense, char *const *found, int64_t count) {
-    const int size = dtype_size(dense.dtype);
-    const int64_t prefetched = lines->table_stride == 1 ? smaller(lines->length * size, PREFETCH_BYTES) : 1;
-    for (int64_t at = -PREFETCH_AHEAD; at < count; at++) {
-        const char *ahead = at + PREFETCH_AHEAD < count ? found[at + PREFETCH_AHEAD] : NULL;
-        for (int64_t byte = 0; ahead && byte < prefetched; byte += CACHE_LINE) {
-            __builtin_prefetch(ahead + byte);
+/* Single f32 elements to gather or to add. The loop is short enough for their cache misses to overlap. */
+static void move_numbers(bool gathers, Row dense, char *table, const Located *located) {
+    float *number = dense.data;
+    for (int64_t at = 0; at < located->count; at++, number += dense.stride) {
+        const int64_t offset = located->offsets[at];
+        if (gathers) {
+            *number = offset == ABSENT ? 0 : *(const float *)(table + offset);
+        } else if (offset != ABSENT) {
+            *(float *)(table + offset) += *number;
         }
-        if (at >= 0 && (lines->gathers || found[at])) {
-            (lines->gathers ? gather_line
-                            : scatter_line)(lines, (char *)dense.data + at * dense.stride * size, found[at]);
+    }
+}
+
+static void move_lines(const Lines *lines, Row dense, char *table, const Located *located) {
+    if (lines->length == 1 && dense.dtype == DTYPE_F32 &&
+        (lines->gathers || lines->reduction == REDUCE_SUM)) {
+        move_numbers(lines->gathers, dense, table, located);
+        return;
+    }
+    const int size = dtype_size(dense.dtype);
+    const int64_t *offsets = located->offsets;
+    const int64_t prefetched = lines->table_stride == 1 ? smaller(lines->length * size, PREFETCH_BYTES) : 1;
+    for (int64_t at = -PREFETCH_AHEAD; at < located->count; at++) {
+        const int64_t ahead = at + PREFETCH_AHEAD < located->count ? offsets[at + PREFETCH_AHEAD] : ABSENT;
+        for (int64_t byte = 0; ahead != ABSENT && byte < prefetched; byte += CACHE_LINE) {
+            __builtin_prefetch(table + ahead + byte);
+        }
+        if (at >= 0 && (lines->gathers || offsets[at] != ABSENT)) {
+            (lines->gathers ? gather_line : scatter_line)(lines,
+                                                          (char *)dense.data + at * dense.stride * size,
+                                                          offsets[at] == ABSENT ? NULL : table + offsets[at]);
         }
     }
 }
@@ -121,15 +148,21 @@ static bool run(Lines lines, int64_t *bad_index) {
         tensors[index].shape.dims[axis] = 1;
     }
     bool valid = true;
+    Located located;
+    located.indices = NULL;
+    located.count = 0;
     Walk walk;
     for (walk_start(&walk, tensors, COUNT_OF(tensors)); walk.length; walk_next(&walk)) {
         for (int64_t done = 0; done < walk.length; done += BATCH) {
             const int64_t count = smaller(walk.length - done, BATCH);
-            char *found[BATCH];
+            const Row table = row_after(walk.rows[1], done);
+            const Row indices = row_after(walk.rows[2], done);
             int64_t later_bad_index = 0;
-            valid &= locate_lines(lookup, row_after(walk.rows[1], done), row_after(walk.rows[2], done), count,
-                                  found, valid ? bad_index : &later_bad_index);
-            move_lines(&lines, row_after(walk.rows[0], done), found, count);
+            if (located.indices != indices.data || located.count != count) {
+                valid &= locate_lines(lookup, table, indices, count, &located,
+                                      valid ? bad_index : &later_bad_index);
+            }
+            move_lines(&lines, row_after(walk.rows[0], done), table.data, &located);
         }
     }
     return valid;

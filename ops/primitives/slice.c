@@ -152,6 +152,33 @@ static Value *build_assemble(Graph *graph, const Piece *pieces, int count, int a
     return op_apply(graph, &spec)[0];
 }
 
+/* From its first element to its last. */
+static Interval piece_span(Piece piece, int axis) {
+    const int64_t count = piece.value->shape.dims[axis];
+    const int64_t last = piece.start + larger(count - 1, 0) * piece.step;
+    return (Interval){smaller(piece.start, last), larger(piece.start, last) + (count > 0)};
+}
+
+/* Any number of pieces, each of which lies past the one before. More than a node has operands are joined in
+ * groups first, which changes `pieces`. */
+static Value *build_in_order(Graph *graph, Piece *pieces, int count, int axis, int64_t extent) {
+    while (count > MAX_OPERANDS && !graph_failed(graph)) {
+        int joined = 0;
+        for (int first = 0; first < count; first += MAX_OPERANDS) {
+            const int size = (int)smaller(MAX_OPERANDS, count - first);
+            const int64_t start = piece_span(pieces[first], axis).start;
+            const int64_t end = piece_span(pieces[first + size - 1], axis).end;
+            for (int index = first; index < first + size; index++) {
+                pieces[index].start -= start;
+            }
+            Value *group = build_assemble(graph, pieces + first, size, axis, end - start);
+            pieces[joined++] = (Piece){.value = group, .start = start, .step = 1};
+        }
+        count = joined;
+    }
+    return graph_failed(graph) ? graph->poison : build_assemble(graph, pieces, count, axis, extent);
+}
+
 Value *build_embed(Graph *graph, Value *x, int axis, int64_t start, int64_t extent, int64_t step) {
     Piece piece = {.value = x, .start = start, .step = step};
     if (!op_check_axis(graph, x, axis) || !settle_slice(graph, &piece, x->shape.dims[axis], extent)) {
@@ -175,29 +202,23 @@ Value *build_concat(Graph *graph, Value *const *parts, int count, int axis) {
     if (count < 1) {
         return graph_refuse(graph, "there is nothing to join");
     }
-    /* More parts than a node has operands are joined in groups first. */
-    const int group = (int)ceil_divide(count, MAX_OPERANDS);
-    Piece pieces[MAX_OPERANDS] = {{.value = parts[0]}};
-    int piece_count = 0;
+    Piece *pieces = ARENA_ARRAY(graph->arena, Piece, count);
     int64_t extent = 0;
-    for (int first = 0; first < count; first += group) {
-        Value *part = group == 1
-                          ? parts[first]
-                          : build_concat(graph, parts + first, (int)smaller(group, count - first), axis);
+    for (int index = 0; index < count; index++) {
+        Value *part = parts[index];
         if (!op_check_axis(graph, part, axis) || !check_joinable(graph, parts[0], part, axis)) {
             return graph->poison;
         }
-        pieces[piece_count++] = (Piece){.value = part, .start = extent, .step = 1};
+        pieces[index] = (Piece){.value = part, .start = extent, .step = 1};
         extent += part->shape.dims[axis];
     }
-    return build_assemble(graph, pieces, piece_count, axis, extent);
+    return build_in_order(graph, pieces, count, axis, extent);
 }
 
 static bool pieces_overlap(Piece a, Piece b, int axis) {
-    int64_t a_last = a.start + (a.value->shape.dims[axis] - 1) * a.step;
-    int64_t b_last = b.start + (b.value->shape.dims[axis] - 1) * b.step;
-    bool apart = larger(a.start, a_last) < smaller(b.start, b_last) ||
-                 larger(b.start, b_last) < smaller(a.start, a_last);
+    const Interval first = piece_span(a, axis);
+    const Interval second = piece_span(b, axis);
+    const bool apart = first.end <= second.start || second.end <= first.start;
     return !apart && (a.start - b.start) % greatest_common_divisor(llabs(a.step), llabs(b.step)) == 0;
 }
 
@@ -224,4 +245,40 @@ Value *build_assembled_sum(Graph *graph, const Value *x, const Value *y) {
         pieces[count++] = piece;
     }
     return build_assemble(graph, pieces, count, axis, x->shape.dims[axis]);
+}
+
+static bool is_embedding(const Value *x) {
+    return x->node->op == &op_assemble && x->node->rule->operand_count == 1;
+}
+
+/* 1 if y's piece lies past x's, -1 if it lies before, and else 0. */
+static int embedding_order(const Value *x, const Value *y) {
+    const int axis = slice_axis(x->node);
+    if (slice_axis(y->node) != axis) {
+        return 0;
+    }
+    const Interval first = piece_span(assembled_piece(x->node, 0), axis);
+    const Interval second = piece_span(assembled_piece(y->node, 0), axis);
+    return (first.end <= second.start) - (second.end <= first.start);
+}
+
+bool embeddings_continue(Value *const *terms, int count, const Value *next) {
+    if (!is_embedding(next) || count == 0) {
+        return is_embedding(next);
+    }
+    const int order = embedding_order(terms[count - 1], next);
+    return order != 0 && (count == 1 || order == embedding_order(terms[0], terms[1]));
+}
+
+Value *build_embeddings_sum(Graph *graph, Value *const *terms, int count) {
+    if (count == 1) {
+        return terms[0];
+    }
+    const int axis = slice_axis(terms[0]->node);
+    const bool rising = embedding_order(terms[0], terms[1]) > 0;
+    Piece *pieces = ARENA_ARRAY(graph->arena, Piece, count);
+    for (int index = 0; index < count; index++) {
+        pieces[rising ? index : count - 1 - index] = assembled_piece(terms[index]->node, 0);
+    }
+    return build_in_order(graph, pieces, count, axis, terms[0]->shape.dims[axis]);
 }

@@ -18,4 +18,10 @@ void assemble_places(const Call *call, int operand, Tensor *to, Tensor *from);
  */
 Value *build_assembled_sum(Graph *graph, const Value *x, const Value *y);
 
+/* A slice's gradient is an embedding: one piece among zeros. Those of a loop over an axis follow one another
+ * along it, in either direction. The first says whether `next` continues such a series, which may be empty.
+ * The second adds one up, without a pass over the whole for each term. */
+bool embeddings_continue(Value *const *terms, int count, const Value *next);
+Value *build_embeddings_sum(Graph *graph, Value *const *terms, int count);
+
 #endif

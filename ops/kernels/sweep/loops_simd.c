@@ -1,6 +1,6 @@
 /* A sweep's vector loops: those that reduce a tile, and those that bring it into a tray and out. */
+#include "ops/kernels/gemm/tile.h"
 #include "ops/kernels/sweep/plan.h"
-#include "ops/kernels/vector.h"
 
 #include <math.h>
 
@@ -214,39 +214,33 @@ ALWAYS_INLINE void fill_row(float *to, float number, int64_t count) {
 static void gather(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
     int64_t along_rows = strides[0];
     int64_t along_columns = strides[1];
+    if (along_columns != 0 && along_columns != 1) {
+        const Matrix source = {(float *)from, along_rows, along_columns};
+        VARIANT(gemm_copy)((Matrix){to, columns, 1}, source, along_rows ? rows : 1, columns);
+        for (int64_t row = 1; along_rows == 0 && row < rows; row++) {
+            copy_row(to + row * columns, to, columns);
+        }
+        return;
+    }
     for (int64_t row = 0; row < rows; row++, to += columns) {
         const float *source = from + row * along_rows;
         if (along_columns == 0) {
             fill_row(to, *source, columns);
-        } else if (along_columns == 1) {
-            copy_row(to, source, columns);
-        } else if (along_rows == 0 && row > 0) {
-            copy_row(to, to - columns, columns);
         } else {
-#pragma GCC unroll 4
-            for (int64_t column = 0; column < columns; column++) {
-                to[column] = source[column * along_columns];
-            }
+            copy_row(to, source, columns);
         }
     }
 }
 
 static void scatter(float *to, const float *from, const int64_t strides[2], int64_t rows, int64_t columns) {
-    int64_t along_rows = strides[0];
-    int64_t along_columns = strides[1];
-    if (columns == 1 && along_rows == 1) {
+    if (columns == 1 && strides[0] == 1) {
         copy_row(to, from, rows);
-        return;
-    }
-    for (int64_t row = 0; row < rows; row++, from += columns) {
-        float *target = to + row * along_rows;
-        if (along_columns == 1) {
-            copy_row(target, from, columns);
-        } else {
-#pragma GCC unroll 4
-            for (int64_t column = 0; column < columns; column++) {
-                target[column * along_columns] = from[column];
-            }
+    } else if (strides[1] != 1) {
+        VARIANT(gemm_copy)
+        ((Matrix){to, strides[0], strides[1]}, (Matrix){(float *)from, columns, 1}, rows, columns);
+    } else {
+        for (int64_t row = 0; row < rows; row++) {
+            copy_row(to + row * strides[0], from + row * columns, columns);
         }
     }
 }

@@ -180,3 +180,35 @@ TEST(primitives, random_numbers_have_their_moments_and_ignore_the_block) {
     region_read(&region, &copied, &whole);
     CHECK(tensor_distance(&drawn, &copied, 1) == 0);
 }
+
+/* Weighs each of the rows differently, in the order of a loop that starts at `first`. */
+static Value *looped_rows(Graph *graph, Value *x, int64_t first, int64_t step) {
+    Value *sum = build_scalar(graph, x->dtype, 0);
+    for (int64_t row = first; row >= 0 && row < x->shape.dims[0]; row += step) {
+        sum = build_add(graph, sum, build_scale(graph, build_slice(graph, x, 0, row, 1, 1), 1 + (double)row));
+    }
+    return sum;
+}
+
+TEST(primitives, a_loop_over_slices_has_a_gradient_of_linear_size) {
+    Dice dice = {9};
+    Graph *graph = test_graph();
+    Value *x = random_input(graph, &dice, DTYPE_F64, SHAPE(23, 2));
+    Value *both = build_multiply(graph, looped_rows(graph, x, 1, 2), looped_rows(graph, x, 22, -1));
+    CHECK(gradient_error(graph, &dice, build_add(graph, both, x)) < SLOPE_TOLERANCE);
+
+    enum { ROWS = 1000 };
+    graph = test_graph();
+    x = random_input(graph, &dice, DTYPE_F64, SHAPE(ROWS, 1));
+    Value *output = looped_rows(graph, x, 0, 1);
+    Value *gradient = NULL;
+    Value *cotangent = random_input(graph, &dice, DTYPE_F64, output->shape);
+    build_gradients(graph, &(Differentiation){1, &output, &cotangent, 1, &x}, &gradient);
+    graph_add_output(graph, "gradient", gradient);
+    const bool *live = graph_live_nodes(graph, test_arena);
+    int64_t elements = 0;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        elements += live[id] ? shape_count(&graph->nodes.items[id]->results[0]->shape) : 0;
+    }
+    CHECK_THAT(elements < 10 * ROWS, "%d elements", (int)elements);
+}
