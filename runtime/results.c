@@ -28,11 +28,11 @@ void results_write(const Results *results, const char *name, const Block *block,
     }
 }
 
-void results_write_rows(const Results *results, const char *name, const Block *block, int64_t first,
+void results_write_rows(const Results *results, const char *name, const Block *block, int axis, int64_t first,
                         Error *error) {
     const SafetensorsEntry *entry = safetensors_entry(results->contents, name);
-    const Stripe *rows = &block->region.stripes[0];
-    int64_t extent = entry->tensor.shape.dims[0];
+    const Stripe *rows = &block->region.stripes[axis];
+    int64_t extent = entry->tensor.shape.dims[axis];
     for (int64_t local = 0; should_write(results, block, error) && local < stripe_count(rows);
          local += stripe_run(rows, local)) {
         int64_t start = first + stripe_index(rows, local);
@@ -41,9 +41,9 @@ void results_write_rows(const Results *results, const char *name, const Block *b
             return;
         }
         Region region = block->region;
-        region.stripes[0] =
+        region.stripes[axis] =
             (Stripe){.span_count = 1, .spans = {{.extent = extent, .start = start, .count = count}}};
-        Tensor run = tensor_slice(&block->tensor, 0, local, count);
+        Tensor run = tensor_slice(&block->tensor, axis, local, count);
         safetensors_write(results->draft->file, entry, &region, &run, error);
     }
 }

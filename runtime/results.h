@@ -14,10 +14,11 @@ Results *results_open(Arena *arena, Transport *transport, Safetensors *contents,
                       Error *error);
 
 /* Local. Each writes only if this rank is its block's first holder, and leaves a failure in `error` for
- * results_commit to find. The second puts the block's tensor at row `first` of a longer one, as far as fits.
+ * results_commit to find. The second puts the block's tensor at `first` along the axis of a longer one, as
+ * far as fits.
  */
 void results_write(const Results *results, const char *name, const Block *block, Error *error);
-void results_write_rows(const Results *results, const char *name, const Block *block, int64_t first,
+void results_write_rows(const Results *results, const char *name, const Block *block, int axis, int64_t first,
                         Error *error);
 
 /* Collective. Fails on every rank if `error` is set on any. */

@@ -146,7 +146,7 @@ static void write_chunks(Session *session, Task *task) {
             if (!runner_run(&task->step.runner, 0, NULL, 0, session->error)) {
                 return;
             }
-            results_write_rows(task->request->results, block->name, block, first, session->error);
+            results_write_rows(task->request->results, block->name, block, 0, first, session->error);
         }
     }
 }

@@ -46,19 +46,51 @@ static bool open_samples(Session *session, Step *step) {
     return true;
 }
 
+/* The one axis that grows with the batch, or -1. */
+static int grown_axis(const Shape *shape, const Shape *doubled) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        Shape grown = *shape;
+        grown.dims[axis] *= 2;
+        if (shape->dims[axis] && shape_equal(&grown, doubled)) {
+            return axis;
+        }
+    }
+    return shape->rank && !shape_count(shape) ? 0 : -1;
+}
+
+/* For each output, the axis that has the samples, or -1. The same model for twice the batch shows it. One
+ * that has no other batch is taken to have them first. */
+static const int *find_sample_axes(const Session *session, const Step *step) {
+    Arena scratch = {0};
+    Session trial = *session;
+    trial.arena = &scratch;
+    trial.error = ARENA_NEW(&scratch, Error);
+    const Feed *feed = &step->runner.feed;
+    Step doubled = {.kind = step->kind, .batch = 2 * feed->batch, .dataset = step->dataset};
+    bool compares = feed->sample_count != feed->batch && step_build(&trial, &doubled);
+    int *axes = ARENA_ARRAY(session->arena, int, step->graph->outputs.count);
+    for (int i = 0; i < step->graph->outputs.count; i++) {
+        const Shape *shape = &step->graph->outputs.items[i].value->shape;
+        const Shape *other = compares ? &doubled.graph->outputs.items[i].value->shape : NULL;
+        int axis = other && other->rank == shape->rank ? grown_axis(shape, other) : shape->rank ? 0 : -1;
+        axes[i] = axis >= 0 && shape->dims[axis] % feed->batch == 0 ? axis : -1;
+    }
+    arena_release(&scratch);
+    return axes;
+}
+
 /* An output has some rows for each sample, unless one batch is all there is. */
-static Safetensors *describe_outputs(Session *session, const Step *step) {
+static Safetensors *describe_outputs(Session *session, const Step *step, const int *axes) {
     const Feed *feed = &step->runner.feed;
     Safetensors *contents = safetensors_begin(session->arena);
     for (int i = 0; i < step->graph->outputs.count; i++) {
         const Output *output = &step->graph->outputs.items[i];
         Shape shape = output->value->shape;
-        bool by_sample = shape.rank && shape.dims[0] % feed->batch == 0;
-        if (by_sample &&
-            __builtin_mul_overflow(shape.dims[0] / feed->batch, feed->sample_count, &shape.dims[0])) {
-            shape.dims[0] = -1;
+        int64_t *rows = axes[i] < 0 ? NULL : &shape.dims[axes[i]];
+        if (rows && __builtin_mul_overflow(*rows / feed->batch, feed->sample_count, rows)) {
+            *rows = -1;
         }
-        if ((!by_sample && feed->sample_count != feed->batch) || !shape_is_valid(&shape)) {
+        if ((!rows && feed->sample_count != feed->batch) || !shape_is_valid(&shape)) {
             error_set(session->error, STATUS_BAD_INPUT,
                       "%s: the output '%s' has the shape %s for a batch of %" PRId64
                       ", so it cannot be put together for %" PRId64 " samples",
@@ -71,15 +103,16 @@ static Safetensors *describe_outputs(Session *session, const Step *step) {
     return contents;
 }
 
-static void write_batches(Session *session, Runner *runner, Results *results) {
+static void write_batches(Session *session, Runner *runner, const int *axes, Results *results) {
     for (int64_t step = 0; step < feed_pass_steps(&runner->feed); step++) {
         if (!runner_run(runner, step, NULL, 0, session->error)) {
             return;
         }
         for (int i = 0; i < executor_output_count(runner->executor); i++) {
             const Block *block = executor_output(runner->executor, i);
-            if (block->shape.rank) {
-                results_write_rows(results, block->name, block, step * block->shape.dims[0], session->error);
+            if (axes[i] >= 0) {
+                results_write_rows(results, block->name, block, axes[i], step * block->shape.dims[axes[i]],
+                                   session->error);
             } else {
                 results_write(results, block->name, block, session->error);
             }
@@ -104,12 +137,14 @@ static void predict(Session *session, void *context) {
     step.runner.feed.order = FEED_ONCE;
     step.runner.feed.sample_count = count;
     step.runner.feed.batch = larger(1, step.batch);
-    Safetensors *contents = store_initialize(store, session->error) ? describe_outputs(session, &step) : NULL;
+    const int *axes = find_sample_axes(session, &step);
+    Safetensors *contents =
+        store_initialize(store, session->error) ? describe_outputs(session, &step, axes) : NULL;
     Results *results = session_agree(session) ? results_open(session->arena, session->transport, contents,
                                                              files->out, session->error)
                                               : NULL;
     if (results) {
-        write_batches(session, &step.runner, results);
+        write_batches(session, &step.runner, axes, results);
     }
 }
 

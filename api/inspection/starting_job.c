@@ -89,7 +89,12 @@ static LossGuess guess_loss(const Draft *draft, const Output *output) {
     const Shape labels = shape_without(shape, shape->rank - 1);
     const bool several = shape->rank > 1 && shape->dims[shape->rank - 1] > 1;
     loss.predicts_tokens = several && shape->rank == 3 && takes_tokens(graph, &labels);
-    if (loss.predicts_tokens || (several && shape->rank == 2)) {
+    const Origin *origin = output->value->node->origin;
+    if (shape->rank <= 2 && origin && !strcmp(origin->op, "Sigmoid")) {
+        loss.kind = "bce";
+        loss.target = "labels";
+        loss.target_note = arena_format(draft->arena, "from 0 to 1, %s", shape_text(shape).text);
+    } else if (loss.predicts_tokens || (several && shape->rank == 2)) {
         loss.kind = "cross_entropy";
         loss.target = "labels";
         loss.target_note = arena_format(draft->arena, "integers from 0 to %" PRId64 ", %s",

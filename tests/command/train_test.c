@@ -153,3 +153,19 @@ TEST(train, predicts_any_number_of_samples) {
         check_close(saved_tensor(out, "y"), linear_model_logits(&model), "the prediction");
     }
 }
+
+TEST(train, predicts_an_output_whose_samples_are_not_first) {
+    LinearModel model = linear_model_create();
+    const char *nodes =
+        "--set=model.nodes=[{op: Gemm, in: [x, weight, bias], out: z}, {op: Transpose, in: z, out: y}]";
+    const char *out = test_path("out.safetensors");
+    Tensor logits = linear_model_logits(&model);
+    Tensor expected = tensor_ordered(logits.data, logits.dtype, SHAPE(CLASSES, SAMPLES), (int[]){1, 0});
+    static const char *const runs[][2] = {{"--ranks=2", "train.batch=3"},
+                                          {"--ranks=1", "model.inputs.x.shape=[1, 4]"}};
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        CHECK_SUCCEEDED(WEFT("predict", model.job, "--inputs", model.data, "--out", out, nodes, runs[i][0],
+                             "--set", runs[i][1]));
+        check_close(saved_tensor(out, "y"), expected, "the prediction");
+    }
+}

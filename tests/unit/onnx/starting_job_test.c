@@ -26,6 +26,8 @@ TEST(starting_job, guesses_the_loss) {
     const char *product = "{op: MatMul, in: [x, w], out: y}";
     check_job("x: {shape: [batch, 6]}", product, "kind: cross_entropy");
     check_job("x: {shape: [7, 3, 6]}", product, "kind: mse");
+    check_job("x: {shape: [n, 6]}", "{op: MatMul, in: [x, w], out: z}, {op: Sigmoid, in: z, out: y}",
+              "kind: bce");
     check_job("x: {shape: [n, length], dtype: i64}", "{op: Gather, in: [w, x], out: y}", "# shift: 1");
     check_job("x: {shape: [n, 6]}",
               "{op: MatMul, in: [x, w], out: z}, {op: ReduceMean, in: z, out: y, attrs: {keepdims: 0}}",
