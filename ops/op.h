@@ -29,6 +29,8 @@ typedef struct {
     /* Optional. The order of axes, outermost first, in which a result is best stored, given the operands'
      * shapes and strides and the results' shapes. Returns false to leave it to the caller. */
     bool (*result_order)(const Call *call, int result, int *order);
+    /* Optional. An order in which an operand had better be copied first, or false if it will do as it is. */
+    bool (*operand_order)(const Call *call, int operand, int *order);
     /* The scratch bytes for a call that is complete but for data and scratch, or -1 to decline it. */
     int64_t (*scratch_bytes)(const Call *call);
     Kernel *run;

@@ -33,16 +33,19 @@ static bool sweeps_hold(DType dtype) {
     return dtype == DTYPE_F32 || dtype == DTYPE_BOOL;
 }
 
-/* A row-major copy, for the sake of `node`. */
-static Place copy_place(Program *program, const Node *node, const Place *from) {
+/* A copy with these strides, for the sake of `node`. */
+static Place copy_place_as(Program *program, const Node *node, const Place *from, Tensor strided) {
     const Tensor *tensor = &from->tensor;
-    Place to = new_place(program, HOME_WORKSPACE, node->results[0],
-                         tensor_dense(NULL, tensor->dtype, tensor->shape));
+    Place to = new_place(program, HOME_WORKSPACE, node->results[0], strided);
     if (to.buffer->bytes) {
         TaskKind kind = sweeps_hold(tensor->dtype) ? TASK_FORMULA : TASK_COPY;
         add_task(program, kind, node, (Place[]){*from, to}, 1)->map = MAP_CAST;
     }
     return to;
+}
+
+static Place copy_place(Program *program, const Node *node, const Place *from) {
+    return copy_place_as(program, node, from, tensor_dense(NULL, from->tensor.dtype, from->tensor.shape));
 }
 
 /* Narrows a whole tensor to this rank's block. False unless the layout's blocks are boxes. */
@@ -240,6 +243,25 @@ static void suit_fast_kernel(Program *program, const Node *node, Place *places, 
     }
 }
 
+/* A copy in the order that a kernel wants also serves the value's later users, its backward pass among them.
+ */
+static void reorder_operands(Lowering *lowering, const Node *node, Place *places, Call *call) {
+    const FastKernel *fast = node->op->fast;
+    for (int index = 0; fast && fast->operand_order && index < node->rule->operand_count; index++) {
+        const Tensor *tensor = &call->operands[index];
+        int order[MAX_RANK];
+        if (fast->operand_order(call, index, order)) {
+            const bool lasts = places[index].buffer->home == HOME_STORE;
+            places[index] = copy_place_as(lowering->program, node, &places[index],
+                                          tensor_ordered(NULL, tensor->dtype, tensor->shape, order));
+            call->operands[index] = places[index].tensor;
+            if (!lasts) {
+                lowering->places[node->operands[index]->id] = places[index];
+            }
+        }
+    }
+}
+
 static void lower_kernel(Lowering *lowering, const Node *node, Place *places, Call *call) {
     int64_t bytes = 0;
     for (int index = 0; index < node->rule->result_count; index++) {
@@ -247,6 +269,7 @@ static void lower_kernel(Lowering *lowering, const Node *node, Place *places, Ca
         bytes += tensor_bytes(&call->results[index]);
     }
     if (bytes) {
+        reorder_operands(lowering, node, places, call);
         suit_fast_kernel(lowering->program, node, places, call);
         add_task(lowering->program, TASK_KERNEL, node, places, node->rule->operand_count)->flops =
             call_flops(call);

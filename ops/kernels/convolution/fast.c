@@ -238,23 +238,36 @@ static int64_t run_call(const Call *call, char *memory) {
     return bytes;
 }
 
-/* Channels last, unless they are too few to fill a cache line. This depends on the shape alone, so a tensor
- * and its gradient agree. */
-static bool result_order(const Call *call, int result, int *order) {
-    Convolution problem = convolution_of_call(call);
-    if (problem.wanted == PART_WEIGHTS) {
-        return false;
-    }
-    const int64_t *dims = problem.parts[problem.wanted].shape.dims;
-    bool planar =
-        dims[GROUP_AXIS] * dims[CHANNEL_AXIS] < LINE_FLOATS && dims[SPACE_AXIS + WIDTH] >= PLANAR_WIDTH;
-    int rank = call->results[result].shape.rank;
-    int channel_axes = rank - 1 - (int)problem.geometry.spatial;
+/* Channels go last, unless they are too few to fill a cache line. This depends on the shape alone, so a
+ * tensor and its gradient agree. */
+static bool suits_planes(const Tensor *part) {
+    const int64_t *dims = part->shape.dims;
+    return dims[GROUP_AXIS] * dims[CHANNEL_AXIS] < LINE_FLOATS && dims[SPACE_AXIS + WIDTH] >= PLANAR_WIDTH;
+}
+
+static void order_axes(const Convolution *problem, int rank, bool planar, int *order) {
+    int channel_axes = rank - 1 - (int)problem->geometry.spatial;
     order[0] = SAMPLE_AXIS;
     for (int place = 1; place < rank; place++) {
         order[place] = planar ? place : 1 + (place - 1 + channel_axes) % (rank - 1);
     }
-    return true;
+}
+
+static bool result_order(const Call *call, int result, int *order) {
+    const Convolution problem = convolution_of_call(call);
+    order_axes(&problem, call->results[result].shape.rank, suits_planes(&problem.parts[problem.wanted]),
+               order);
+    return problem.wanted != PART_WEIGHTS;
+}
+
+/* Gathering many channels from their planes, pixel by pixel, costs several times a transposition. */
+static bool operand_order(const Call *call, int operand, int *order) {
+    const Convolution problem = convolution_of_call(call);
+    const ConvolutionPart part = (ConvolutionPart)(operand + (operand >= (int)problem.wanted));
+    const Tensor *tensor = &problem.parts[part];
+    order_axes(&problem, call->operands[operand].shape.rank, false, order);
+    return part != PART_WEIGHTS && call->results[0].dtype == DTYPE_F32 &&
+           tensor->shape.dims[CHANNEL_AXIS] >= LINE_FLOATS && tensor->strides[CHANNEL_AXIS] > 1;
 }
 
 /* Never 0, so that a run always has memory. */
@@ -286,5 +299,8 @@ static double flops(const Call *call) {
     return cycles * FLOPS_PER_CYCLE[instruction_set()];
 }
 
-const FastKernel fast_convolution = {
-    .result_order = result_order, .scratch_bytes = scratch_bytes, .run = run, .flops = flops};
+const FastKernel fast_convolution = {.result_order = result_order,
+                                     .operand_order = operand_order,
+                                     .scratch_bytes = scratch_bytes,
+                                     .run = run,
+                                     .flops = flops};
