@@ -1,6 +1,7 @@
 /* An import from start to end: the variables, the nodes, the outputs. */
 #include "core/glob.h"
 #include "formats/onnx/importer.h"
+#include "formats/onnx/pytorch.h"
 #include "ops/build.h"
 
 #include <inttypes.h>
@@ -207,6 +208,45 @@ static void import_outputs(Importer *importer, const Scope *scope) {
     }
 }
 
+/* The file lacks a buffer that is only written, which the trained weights need all the same. */
+static void import_mutation(Importer *importer, const Scope *scope, Mutation mutation) {
+    Graph *graph = importer->graph;
+    const Datum *datum = scope_lookup(scope, mutation.value);
+    Value *value = datum ? datum->tensor : NULL;
+    Value *buffer = graph_find_variable(graph, mutation.buffer);
+    if (value && !buffer) {
+        buffer = build_variable(graph, &(Variable){.name = mutation.buffer, .role = ROLE_BUFFER},
+                                value->dtype, value->shape);
+    }
+    if (!buffer || table_find(&importer->updates, &buffer, sizeof buffer)) {
+        return;
+    }
+    if (!value || buffer->variable->role != ROLE_BUFFER || !shape_equal(&value->shape, &buffer->shape)) {
+        graph_refuse(graph,
+                     "%s: the model changes its buffer '%s', but the exporter left out how; set "
+                     "`frozen_statistics: true` to train with all buffers as they are",
+                     importer->model->place, mutation.buffer);
+        return;
+    }
+    *table_slot(&importer->updates, &buffer, sizeof buffer) =
+        arena_copy(graph->arena, &graph->updates.count, sizeof(int));
+    graph_add_update(graph, buffer, build_cast(graph, value, buffer->dtype));
+}
+
+static void import_graph(Importer *importer, Scope *scope) {
+    const Onnx__Graph *proto = importer->model->proto->graph;
+    Mutations mutations = pytorch_mutations(importer->graph->arena, importer->model);
+    for (int index = 0; index < mutations.count; index++) {
+        table_put_name(&importer->buffer_values, mutations.items[index].value, &mutations.items[index]);
+    }
+    import_nodes(importer, scope, proto->node, proto->n_node);
+    import_outputs(importer, scope);
+    bool updates = importer->options->mode == IMPORT_TRAINING && !importer->options->frozen_statistics;
+    for (int index = 0; updates && index < mutations.count && !graph_failed(importer->graph); index++) {
+        import_mutation(importer, scope, mutations.items[index]);
+    }
+}
+
 static bool check_unfolded(const Model *model, const ImportOptions *options, Error *error) {
     if (!model->folded || options->mode != IMPORT_TRAINING || options->trainable.count) {
         return true;
@@ -251,14 +291,14 @@ bool model_import(const Model *model, const ImportOptions *options, Arena *arena
                          .batch_ratio = batch ? (double)batch / (double)baked : 1,
                          .node_names = {.arena = arena},
                          .updates = {.arena = arena},
+                         .buffer_values = {.arena = arena},
                          .stop_matched = ARENA_ARRAY(arena, bool, options->stop_gradient.count)};
     Scope scope = {.data = {.arena = arena}, .prefix = "", .opset = model->opset};
     importer.root = &scope;
     import_inputs(&importer, &scope, shapes);
     import_weights(&importer, &scope);
     if (model->proto) {
-        import_nodes(&importer, &scope, model->proto->graph->node, model->proto->graph->n_node);
-        import_outputs(&importer, &scope);
+        import_graph(&importer, &scope);
     }
     if (batch && !error_is_set(error)) {
         imported->graph = graph_rebatch(imported->graph, baked, batch);

@@ -36,10 +36,11 @@ typedef struct {
     const Scope *root;  /* Has the weights. */
     double batch_ratio; /* By how much the batch will grow once the graph is built. */
     int64_t lowered_count;
-    bool located;       /* The error names its node already. */
-    Table node_names;   /* How often each was taken. */
-    Table updates;      /* For a buffer, its place among the graph's updates. */
-    bool *stop_matched; /* For each of the options' `stop_gradient` globs. */
+    bool located;        /* The error names its node already. */
+    Table node_names;    /* How often each was taken. */
+    Table updates;       /* For a buffer, its place among the graph's updates. */
+    Table buffer_values; /* The names of what the model writes into its buffers, which passes no gradient. */
+    bool *stop_matched;  /* For each of the options' `stop_gradient` globs. */
 } Importer;
 
 /* Each refuses a name that is taken or unknown. The empty name stands for nothing. */
@@ -51,7 +52,8 @@ const Datum *scope_lookup(const Scope *scope, const char *name);
 
 void import_nodes(Importer *importer, Scope *scope, Onnx__Node *const *nodes, size_t count);
 
-/* The value, cut off from the gradient if a `stop_gradient` glob matches its name or its origin. */
+/* The value, cut off from the gradient if it goes into a buffer, or a `stop_gradient` glob matches its name
+ * or its origin. */
 Value *import_stop_gradient(Importer *importer, Value *value, const char *name, const Origin *origin);
 
 /* A constant with the stored elements, widened and aligned. */

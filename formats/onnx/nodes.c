@@ -52,7 +52,7 @@ static bool matches_module(const char *pattern, const char *module) {
 
 Value *import_stop_gradient(Importer *importer, Value *value, const char *name, const Origin *origin) {
     const Globs *globs = &importer->options->stop_gradient;
-    bool stopped = false;
+    bool stopped = table_find_name(&importer->buffer_values, name) != NULL;
     for (int index = 0; index < globs->count; index++) {
         const char *pattern = globs->patterns[index];
         bool matches = glob_matches(pattern, name) || (origin && glob_matches(pattern, origin->name)) ||

@@ -213,6 +213,17 @@ static void read_signature(Model *model, const Table *marks) {
     model->folded = find_folded_constant(model, true);
 }
 
+/* One that changes is no constant, even if it is not persistent. */
+static void note_mutated(const Model *model) {
+    Mutations mutations = pytorch_mutations(model->arena, model);
+    for (int index = 0; index < mutations.count; index++) {
+        Weight *weight = table_find_name(&model->weights_by_name, mutations.items[index].buffer);
+        if (weight && weight->kind == WEIGHT_CONSTANT) {
+            weight->kind = WEIGHT_BUFFER;
+        }
+    }
+}
+
 void pytorch_classify_weights(Model *model) {
     const Onnx__Graph *graph = model->proto->graph;
     Table marks = {.arena = model->arena};
@@ -230,6 +241,7 @@ void pytorch_classify_weights(Model *model) {
         }
     }
     if (signature_of(model)) {
+        note_mutated(model);
         read_signature(model, &marks);
     } else {
         model->folded = find_folded_constant(model, false);
@@ -242,4 +254,21 @@ bool pytorch_lists_weight(const Model *model, const char *name) {
     bool listed = signature && strstr(signature, arena_format(&scratch, " target='%s'", name));
     arena_release(&scratch);
     return listed;
+}
+
+/* The signature has lines such as "add_6: BUFFER_MUTATION target='average'". */
+Mutations pytorch_mutations(Arena *arena, const Model *model) {
+    static const char MARK[] = ": BUFFER_MUTATION target='";
+    Mutations mutations = {0};
+    char *rest = arena_format(arena, "%s", signature_of(model) ? signature_of(model) : "");
+    while (rest) {
+        char *line = strsep(&rest, "\n");
+        char *mark = strstr(line, MARK);
+        if (mark) {
+            *mark = '\0';
+            mark += strlen(MARK);
+            LIST_PUSH(arena, &mutations, (Mutation){.buffer = strsep(&mark, "'"), .value = line});
+        }
+    }
+    return mutations;
 }

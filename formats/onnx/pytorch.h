@@ -21,6 +21,16 @@ void pytorch_classify_weights(Model *model);
 /* Whether the graph's signature lists a parameter or buffer of this name. */
 bool pytorch_lists_weight(const Model *model, const char *name);
 
+/* A buffer that the model's forward pass writes to, and the tensor that it then holds. */
+typedef struct {
+    const char *buffer;
+    const char *value;
+} Mutation;
+
+typedef LIST(Mutation) Mutations;
+
+Mutations pytorch_mutations(Arena *arena, const Model *model);
+
 /* The path of the module that made the node, or NULL. */
 const char *pytorch_module(Arena *arena, const Onnx__Node *node);
 

@@ -60,6 +60,36 @@ TEST(onnx_pytorch, detach_and_padding_rows_pass_no_gradient) {
     CHECK(OUTPUT_IS(graph, "gradient", SHAPE(3, 1), 0, 0, 1));
 }
 
+static const Model *mutating_export(const char *lines) {
+    Onnx__Model *message = newer_export("", 2);
+    Onnx__Property *signature = message->graph->metadata_props[0];
+    signature->value = arena_format(test_arena, "%s%s", signature->value, lines);
+    return open_message(message);
+}
+
+TEST(onnx_pytorch, training_writes_the_buffers_that_the_model_changes) {
+    const Model *model = mutating_export("rows: BUFFER_MUTATION target='latest'\n");
+    Graph *graph = import_model(model, &TRAINING).graph;
+    REQUIRE(graph && graph->updates.count == 1);
+    CHECK(graph->updates.items[0].variable == graph_find_variable(graph, "latest"));
+    set_variable(graph, "ids", tensor_of(DTYPE_I64, SHAPE(2), (double[]){2, 0}));
+    set_variable(graph, "head.weight", tensor_of(DTYPE_F32, SHAPE(3, 1), (double[]){4, 5, 6}));
+    Value *y = graph_find_output(graph, "y");
+    Value *table = graph_find_variable(graph, "head.weight");
+    Value *gradient = NULL;
+    build_gradients(graph, &(Differentiation){1, &y, NULL, 1, &table}, &gradient);
+    graph_add_output(graph, "gradient", gradient);
+    graph_add_output(graph, "written", graph->updates.items[0].value);
+    CHECK(OUTPUT_IS(graph, "written", SHAPE(2, 1), 6, 4) &&
+          OUTPUT_IS(graph, "gradient", SHAPE(3, 1), 0, 0, 0));
+    CHECK(import_model(model, &(ImportOptions){.mode = IMPORT_EVALUATION}).graph->updates.count == 0);
+
+    model = mutating_export("gone: BUFFER_MUTATION target='gain'\n");
+    CHECK(import_model(model, &(ImportOptions){.mode = IMPORT_TRAINING, .frozen_statistics = true}).graph);
+    import_model(model, &TRAINING);
+    CHECK_REFUSED("changes its buffer 'gain', but the exporter left out how");
+}
+
 TEST(onnx_pytorch, folded_parameters_are_trained_only_on_request) {
     const Model *model = open_message(newer_export("val_93: {shape: [2, 2]}", 2));
     CHECK(import_model(model, &(ImportOptions){.mode = IMPORT_EVALUATION}).trainable_tensors == 1);
