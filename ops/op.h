@@ -16,7 +16,7 @@ typedef struct {
     int64_t result_starts[MAX_RESULTS][MAX_RANK];
     const Region *region; /* Of the first result, for an op that is `positional`. */
     void *scratch;        /* For a fast kernel: what it asked for, aligned to 64 bytes and not zeroed. */
-    int threads;          /* How many OpenMP threads a fast kernel may use. */
+    int threads;          /* How many OpenMP threads the kernel may use. */
     Error *error;         /* For bad data, such as an index out of range. The kernel still finishes. */
 } Call;
 

@@ -11,6 +11,7 @@ enum {
     PREFETCH_AHEAD = 24,  /* About as many cache misses as a core keeps in flight. */
     PREFETCH_BYTES = 256, /* Past this, the processor's own prefetcher has caught on. */
     CACHE_LINE = 64,
+    ELEMENTS_FOR_A_THREAD = 1 << 14,
 };
 
 static const int64_t ABSENT = INT64_MIN;
@@ -137,7 +138,7 @@ static int line_axis(const Lookup *lookup) {
     return innermost >= 0 && lookup->indices.strides[innermost] == 0 ? innermost : -1;
 }
 
-static bool run(Lines lines, int64_t *bad_index) {
+static bool run_alone(Lines lines, int64_t *bad_index) {
     const Lookup *lookup = lines.lookup;
     Tensor tensors[] = {lookup->dense, lookup->table, lookup->indices};
     const int axis = line_axis(lookup);
@@ -166,6 +167,56 @@ static bool run(Lines lines, int64_t *bad_index) {
         }
     }
     return valid;
+}
+
+/* A thread takes a part of the dense tensor's outermost axis. Where two such parts could scatter to one
+ * element, it takes some of the table's rows instead, so that each sum keeps its order. */
+static Lookup share_of(const Lookup *lookup, bool gathers, int threads, int thread) {
+    Lookup share = *lookup;
+    int order[MAX_RANK];
+    tensor_order(&lookup->dense, order);
+    const int *axis = order;
+    while (lookup->dense.shape.dims[*axis] == 1) {
+        axis++;
+    }
+    const bool by_rows = !gathers && lookup->table.strides[*axis] == 0;
+    const int64_t extent = by_rows ? lookup->rows.end - lookup->rows.start : lookup->dense.shape.dims[*axis];
+    const int64_t start = block_start(extent, threads, thread);
+    const int64_t count = block_start(extent, threads, thread + 1) - start;
+    if (by_rows) {
+        share.rows = (Interval){lookup->rows.start + start, lookup->rows.start + start + count};
+        share.table.data =
+            (char *)share.table.data + start * share.row_stride * dtype_size(share.table.dtype);
+        return share;
+    }
+    share.dense = tensor_slice(&lookup->dense, *axis, start, count);
+    share.table = tensor_slice(&lookup->table, *axis, start, count);
+    share.indices = tensor_slice(&lookup->indices, *axis, start, count);
+    return share;
+}
+
+static bool run(Lines lines, int64_t *bad_index) {
+    const int threads =
+        (int)smaller(shape_count(&lines.lookup->dense.shape) / ELEMENTS_FOR_A_THREAD, lines.lookup->threads);
+    if (threads <= 1) {
+        return run_alone(lines, bad_index);
+    }
+    int first_failed = threads;
+#pragma omp parallel for num_threads(threads) schedule(static, 1)
+    for (int thread = 0; thread < threads; thread++) {
+        const Lookup share = share_of(lines.lookup, lines.gathers, threads, thread);
+        Lines own = lines;
+        own.lookup = &share;
+        int64_t bad = 0;
+        if (!run_alone(own, &bad)) {
+#pragma omp critical(bad_lookup)
+            if (thread < first_failed) {
+                first_failed = thread;
+                *bad_index = bad;
+            }
+        }
+    }
+    return first_failed == threads;
 }
 
 bool lookup_gather(const Lookup *lookup, int64_t *bad_index) {

@@ -15,6 +15,7 @@ typedef struct {
     Interval rows;      /* Which rows the table's block has. */
     int64_t extent;     /* How many the whole table has. */
     bool wraps;         /* Negative indices count from the end. */
+    int threads;
 } Lookup;
 
 /* Both return false if an index is out of range, and then give the first such. */

@@ -52,6 +52,7 @@ static void run_lookup(const Call *call) {
         .rows = {start, start + table->shape.dims[axis]},
         .extent = (gathers ? node->operands[0] : node->results[0])->shape.dims[axis],
         .wraps = !of_labels && !((const LookupAttributes *)node->attributes)->strict,
+        .threads = call->threads,
     };
     int64_t bad = 0;
     if (gathers ? lookup_gather(&lookup, &bad) : lookup_scatter(&lookup, rule->reduction, &bad)) {

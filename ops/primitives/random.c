@@ -11,7 +11,7 @@ typedef struct {
     int64_t distribution;
 } RandomAttributes;
 
-enum { BATCH_GROUPS = 16, BATCH = BATCH_GROUPS * RANDOM_GROUP };
+enum { BATCH_GROUPS = 16, BATCH = BATCH_GROUPS * RANDOM_GROUP, NUMBERS_FOR_A_THREAD = 1 << 13 };
 
 /* What was drawn last is kept, because short rows take their numbers from the same groups. */
 typedef struct {
@@ -44,19 +44,21 @@ static void fill_run(Generator *generator, Row row, int64_t first, int64_t count
     }
 }
 
-void random_fill(const Tensor *block, const Region *region, const RandomSpec *spec) {
-    Generator generator = {.spec = spec, .code = CHOOSE_VARIANT(random_numbers)};
+/* Some rows of a block that is not empty, counted through all its axes but the last. */
+static void fill_rows(const Tensor *block, const Region *region, const RandomSpec *spec, Interval wanted) {
     const int last = block->shape.rank - 1;
-    if (last < 0 || shape_count(&block->shape) == 0) {
-        fill_run(&generator, (Row){block->data, block->dtype, 1}, 0, shape_count(&block->shape));
-        return;
-    }
     const Stripe *columns = &region->stripes[last];
     const int64_t run = stripe_run(columns, 0);
-    generator.rows_follow = run == stripe_extent(columns) && shape_count(&block->shape) >= BATCH;
+    Generator generator = {.spec = spec,
+                           .code = CHOOSE_VARIANT(random_numbers),
+                           .rows_follow =
+                               run == stripe_extent(columns) && shape_count(&block->shape) >= BATCH};
     const Shape rows = shape_keep(&block->shape, axes_between(0, last));
     int64_t position[MAX_RANK] = {0};
-    do {
+    for (int64_t axis = last - 1, rest = wanted.start; axis >= 0; rest /= rows.dims[axis--]) {
+        position[axis] = rest % rows.dims[axis];
+    }
+    for (int64_t number = wanted.start; number < wanted.end; number++, shape_next(&rows, position)) {
         int64_t row_start = 0;
         for (int axis = 0; axis < last; axis++) {
             row_start += stripe_index(&region->stripes[axis], position[axis]);
@@ -66,7 +68,23 @@ void random_fill(const Tensor *block, const Region *region, const RandomSpec *sp
         for (int64_t done = 0; done < block->shape.dims[last]; done += run) {
             fill_run(&generator, row_after(row, done), row_start + stripe_index(columns, done), run);
         }
-    } while (shape_next(&rows, position));
+    }
+}
+
+void random_fill(const Tensor *block, const Region *region, const RandomSpec *spec) {
+    const int64_t count = shape_count(&block->shape);
+    if (block->shape.rank == 0 || count == 0) {
+        Generator generator = {.spec = spec, .code = CHOOSE_VARIANT(random_numbers)};
+        fill_run(&generator, (Row){block->data, block->dtype, 1}, 0, count);
+        return;
+    }
+    const int64_t rows = count / block->shape.dims[block->shape.rank - 1];
+    const int threads = (int)larger(smaller(count / NUMBERS_FOR_A_THREAD, spec->threads), 1);
+#pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
+    for (int thread = 0; thread < threads; thread++) {
+        fill_rows(block, region, spec,
+                  (Interval){block_start(rows, threads, thread), block_start(rows, threads, thread + 1)});
+    }
 }
 
 static void draw_block(const Call *call) {
@@ -75,7 +93,8 @@ static void draw_block(const Call *call) {
                        .seed = tensor_integer(&call->operands[0], 0),
                        .step = tensor_integer(&call->operands[0], 1),
                        .stream = attributes->stream,
-                       .scale = 1};
+                       .scale = 1,
+                       .threads = call->threads};
     Region whole = region_whole(&call->results[0].shape);
     random_fill(&call->results[0], call->region ? call->region : &whole, &spec);
 }

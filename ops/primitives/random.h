@@ -14,6 +14,7 @@ typedef struct {
     uint64_t stream; /* From random_stream. */
     float scale;     /* Each number is offset + scale * draw. */
     float offset;
+    int threads; /* How many may share the work. */
 } RandomSpec;
 
 uint64_t random_stream(const char *name);

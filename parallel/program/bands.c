@@ -246,7 +246,10 @@ static void emit_band(Banding *banding) {
 }
 
 static void close_band(Banding *banding) {
-    if (banding->members.count > 1) {
+    /* A plain kernel has no threads of its own, so even alone it gains from lanes. */
+    const Task *first = banding->members.count ? banding->members.items[0] : NULL;
+    if (banding->members.count > 1 ||
+        (first && first->kind == TASK_KERNEL && !task_is_heavy(first) && banding->program->threads > 1)) {
         emit_band(banding);
     } else if (banding->members.count == 1) {
         emit(banding, banding->members.items[0], NULL);

@@ -158,8 +158,12 @@ TEST(primitives, bad_operands_are_refused) {
 
 TEST(primitives, random_numbers_have_their_moments_and_ignore_the_block) {
     enum { ROWS = 300, COLUMNS = 210 };
-    const RandomSpec spec = {
-        .distribution = RANDOM_NORMAL, .seed = 1, .stream = random_stream("w"), .scale = 2, .offset = 1};
+    const RandomSpec spec = {.distribution = RANDOM_NORMAL,
+                             .seed = 1,
+                             .stream = random_stream("w"),
+                             .scale = 2,
+                             .offset = 1,
+                             .threads = 3};
     Tensor whole = zero_tensor(DTYPE_F32, SHAPE(ROWS, COLUMNS));
     Region region = region_whole(&whole.shape);
     random_fill(&whole, &region, &spec);
@@ -172,7 +176,7 @@ TEST(primitives, random_numbers_have_their_moments_and_ignore_the_block) {
     CHECK(fabs(sum / (ROWS * COLUMNS) - 1) < 0.03);
     CHECK(fabs(squares / (ROWS * COLUMNS) - 4) < 0.08);
 
-    region.stripes[0].spans[0] = (Span){ROWS, 17, 40};
+    region.stripes[0].spans[0] = (Span){ROWS, 17, 240};
     region.stripes[1] = (Stripe){.span_count = 2, .spans = {{7, 2, 4}, {30, 11, 9}}};
     Tensor drawn = zero_tensor(DTYPE_F32, region_shape(&region));
     Tensor copied = zero_tensor(DTYPE_F32, drawn.shape);

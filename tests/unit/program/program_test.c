@@ -100,6 +100,23 @@ TEST(program, every_reduction_over_every_set_of_axes) {
     check_on_threads(graph);
 }
 
+TEST(program, threads_share_lookups_and_plain_kernels) {
+    Dice dice = {8};
+    Graph *graph = test_graph();
+    Value *x = random_input(graph, &dice, DTYPE_F32, SHAPE(1, 1009, 53));
+    Value *rows = given_input(graph, random_indices(&dice, SHAPE(1013), 1009));
+    Value *places = given_input(graph, random_indices(&dice, x->shape, 53));
+    Value *taken = build_take(graph, x, rows, 1);
+    Value *added = NULL;
+    build_gradients(graph, &(Differentiation){1, &taken, &taken, 1, &x}, &added);
+    graph_add_output(graph, "taken", taken);
+    graph_add_output(graph, "added", added);
+    graph_add_output(graph, "along", build_take_along(graph, x, places, 2));
+    graph_add_output(graph, "scattered", build_scatter_along(graph, REDUCE_SUM, x, places, 2, 53));
+    graph_add_output(graph, "joined", build_concat(graph, (Value *[]){x, x}, 2, 2));
+    check_on_threads(graph);
+}
+
 TEST(program, a_sum_of_a_hundred_million_terms_is_accurate) {
     Graph *graph = test_graph();
     Tensor tenths = zero_tensor(DTYPE_F32, SHAPE(10000));
