@@ -2,6 +2,7 @@
 #include "api/step.h"
 
 #include "api/consistency.h"
+#include "core/integer.h"
 #include "runtime/executor/pages.h"
 #include "runtime/executor/pipelined.h"
 
@@ -10,30 +11,48 @@
 #define OWN_PREFIX "weft." /* Of the inputs that the library fills itself. */
 
 bool step_plan(Session *session, Step *step, const Plan *companion) {
+    Parallelism *parallelism = &session->job->parallelism;
+    parallelism->borrows_saved = step->kind != (session->job->has_optimizer ? STEP_TRAIN : STEP_GRADIENTS);
+    parallelism->target = session->job->loss.target;
     PlanRequest request = {.graph = step->graph,
-                           .parallelism = &session->job->parallelism,
+                           .parallelism = parallelism,
                            .cluster = session->placement.cluster,
                            .companion = companion};
     step->plan = plan_create(&request, session->error);
     return step->plan != NULL;
 }
 
-bool steps_plan(Session *session, Step *steps, int count) {
-    Residents *residents = &session->placement.cluster.residents;
-    residents->evaluates = count > 1;
-    residents->saves = steps[0].kind == STEP_TRAIN;
-    residents->data_bytes = 0;
-    for (int i = 0; i < count; i++) {
-        for (int source = 0; source < steps[i].dataset.count; source++) {
-            residents->data_bytes += steps[i].dataset.items[source]->resident_bytes;
-        }
-    }
+static bool build_and_plan(Session *session, Step *steps, int count) {
     for (int i = 0; i < count; i++) {
         if (!step_build(session, &steps[i]) || !step_plan(session, &steps[i], i ? steps[0].plan : NULL)) {
             return false;
         }
     }
     return true;
+}
+
+/* What evaluation adds is known only once training is planned, which may then have to leave more room. */
+bool steps_plan(Session *session, Step *steps, int count) {
+    enum { SPARE_SHARE = 32 }; /* Of the limit, more with each round, so that there are few. */
+    Residents *residents = &session->placement.cluster.residents;
+    residents->evaluates = count > 1;
+    residents->saves = steps[0].kind == STEP_TRAIN;
+    residents->data_bytes = residents->evaluation_bytes = 0;
+    for (int i = 0; i < count; i++) {
+        for (int source = 0; source < steps[i].dataset.count; source++) {
+            residents->data_bytes += steps[i].dataset.items[source]->resident_bytes;
+        }
+    }
+    for (int round = 0; build_and_plan(session, steps, count); round++) {
+        if (count == 1 ||
+            plan_count_evaluation(steps[0].plan, steps[1].plan,
+                                  ceil_divide(steps[1].dataset.items[0]->count, steps[1].batch))) {
+            return true;
+        }
+        residents->evaluation_bytes = steps[0].plan->cluster.residents.evaluation_bytes +
+                                      round * (session->job->parallelism.memory / SPARE_SHARE);
+    }
+    return false;
 }
 
 bool steps_plan_training(Session *session, Step steps[2], int *count) {

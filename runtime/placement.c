@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include "core/integer.h"
+#include "ops/kernels/instruction_set.h"
 #include "runtime/placement/share.h"
 
 #include <cblas.h>
@@ -151,12 +152,20 @@ static Share agree_on_shares(Arena *arena, Transport *transport, hwloc_topology_
     return share;
 }
 
+/* Kernels, and so estimates and plans, depend on it, and replicas must round alike. */
+static void agree_on_instructions(Transport *transport) {
+    int64_t negated = -(int64_t)instruction_set();
+    transport_maximum(transport, &negated, 1);
+    instruction_set_limit((InstructionSet)-negated);
+}
+
 bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error) {
     Arena scratch = {0};
     hwloc_topology_t topology = load_topology(&scratch, error);
     bool loaded = transport_agree(transport, error);
     if (loaded) {
         Share share = agree_on_shares(&scratch, transport, topology, threads, placement);
+        agree_on_instructions(transport);
         placement->cpus = cpuset_text(arena, share.cpus);
         openblas_set_num_threads(1);
         omp_set_num_threads(1); /* An OpenBLAS that is built on OpenMP goes by this alone. */

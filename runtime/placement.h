@@ -12,7 +12,8 @@ typedef struct {
     const char *cpus;     /* This rank's processors, such as "0-3". NULL in a preview. */
 } Placement;
 
-/* Collective. Binds this process and its OpenMP threads. `threads` is a rank's count, or 0 for
+/* Collective. Binds this process and its OpenMP threads, and limits it to the vector instructions that all
+ * ranks have. `threads` is a rank's count, or 0 for
  * OMP_NUM_THREADS or else the rank's cores. OpenMP's default becomes one thread, which keeps OpenBLAS to the
  * thread that calls it, so a parallel region says num_threads(cluster.threads). */
 bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error);

@@ -25,10 +25,11 @@ typedef struct {
 
 /* What takes a rank's memory beside the step that is being planned. */
 typedef struct {
-    bool launched;      /* MPI runs, even if there is one rank. */
-    bool evaluates;     /* There is a forward pass too, with inputs of its own. */
-    bool saves;         /* The parameters go to files. */
-    int64_t data_bytes; /* Of the samples' sources. */
+    bool launched;            /* MPI runs, even if there is one rank. */
+    bool evaluates;           /* There is a forward pass too, with inputs of its own. */
+    bool saves;               /* The parameters go to files. */
+    int64_t data_bytes;       /* Of the samples' sources. */
+    int64_t evaluation_bytes; /* What that pass takes beyond the step's own arena. */
 } Residents;
 
 typedef struct {

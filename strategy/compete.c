@@ -14,6 +14,7 @@ enum {
         16, /* Ranks of a large stage that tensor or sequence cuts can be counted on to give one sample. */
     STAGING_NODES = 150000, /* Further stagings are tried until this many nodes have been planned. */
     MOST_STAGINGS = 8,
+    MOST_FRUITLESS = 2, /* While nothing fits: stage counts in a row that do not lower the memory. */
     PASSES = 3, /* A micro-batch's work, in forward passes, of which the bubble is one for each stage. */
 };
 
@@ -31,7 +32,7 @@ static bool annotate(const Contest *contest, Staging staging, Error *error) {
     }
     layouts_apply(strategy, layouts_match(strategy->assignment->graph, parallelism, &scratch, error), error);
     if (parallelism->saved) {
-        strategy_restore(strategy, parallelism->saved, error);
+        strategy_restore(strategy, parallelism->saved, parallelism->borrows_saved ? NULL : error);
     }
     named_nodes_apply(strategy, &scratch, error);
     if (parallelism->recomputation == RECOMPUTE_SEGMENTS) {
@@ -76,6 +77,10 @@ static bool enter_searched(Contest *contest, Staging staging, Outcome *outcome, 
 }
 
 static bool enter_staging(Contest *contest, Staging staging, Outcome *outcome, Error *error) {
+    if (outcome->searched && contest->hurried) {
+        return enter_unsearched(contest, staging, true, true, outcome, error) &&
+               (contest_is_won(contest) || enter_searched(contest, staging, outcome, error));
+    }
     const bool plain = outcome->searched || contest->strategy->parallelism->mode == MODE_DATA_PARALLEL;
     return (!outcome->searched || enter_searched(contest, staging, outcome, error)) &&
            enter_unsearched(contest, staging, plain, false, outcome, error) &&
@@ -91,6 +96,13 @@ static int64_t graph_batch(const Graph *graph) {
         }
     }
     return 0;
+}
+
+/* As many as fill the pipeline, within what the batch and the layouts allow. */
+static int64_t most_microbatches(const Contest *contest, Staging staging) {
+    const int64_t batch = graph_batch(contest->strategy->assignment->graph);
+    return smaller(MICROBATCHES_PER_CHUNK * staging.stages * staging.interleave,
+                   smaller(batch, MAX_VIRTUAL_RANKS / contest->cluster.ranks));
 }
 
 /* Stages that divide the ranks are equal. Others are dealt the shortest runs that suit the annotations, of
@@ -112,7 +124,7 @@ static int choose_grain(const Contest *contest, Staging staging) {
     return staging.grain;
 }
 
-/* As many micro-batches as fill the pipeline, while each still has a sample for every rank of a stage. */
+/* Unless the job says how many, each micro-batch still has a sample for every rank of a stage. */
 static Staging staging_of(const Contest *contest, int stages) {
     const Staging *asked = &contest->strategy->parallelism->staging;
     const int64_t batch = graph_batch(contest->strategy->assignment->graph);
@@ -123,11 +135,11 @@ static Staging staging_of(const Contest *contest, int stages) {
         stages_widest(&(Stages){.count = stages, .ranks = contest->cluster.ranks, .grain = staging.grain});
     const bool cuts_samples =
         members > SAMPLE_SHARERS && contest->strategy->parallelism->mode != MODE_DATA_PARALLEL;
-    const int64_t filling = smaller(MICROBATCHES_PER_CHUNK * stages * staging.interleave,
-                                    batch * (cuts_samples ? SAMPLE_SHARERS : 1) / members);
+    const int64_t filling =
+        smaller(most_microbatches(contest, staging), batch * (cuts_samples ? SAMPLE_SHARERS : 1) / members);
     staging.microbatches = (int)(!batch                ? 1
                                  : asked->microbatches ? smaller(asked->microbatches, batch)
-                                 : stages > 1          ? clamp(filling, 1, batch)
+                                 : stages > 1          ? larger(filling, 1)
                                                        : 1);
     return staging;
 }
@@ -160,17 +172,35 @@ static void try_fewer_microbatches(Contest *contest, Outcome *outcome, int *trie
     }
 }
 
+/* Where a stage has more ranks than a micro-batch would have samples, other cuts may still keep them busy. */
+static void try_more_microbatches(Contest *contest, Staging staging, Outcome *outcome) {
+    const int64_t most = most_microbatches(contest, staging);
+    Error ignored = {0};
+    while (staging.microbatches < most &&
+           staging.microbatches == contest->winner.strategy->staging.microbatches) {
+        staging.microbatches = (int)smaller(2 * staging.microbatches, most);
+        if (outcome->searched) {
+            enter_searched(contest, staging, outcome, &ignored);
+        } else {
+            enter_unsearched(contest, staging, false, false, outcome, &ignored);
+        }
+    }
+}
+
 static void try_other_stagings(Contest *contest, Staging first, Outcome *outcome) {
     const Parallelism *parallelism = contest->strategy->parallelism;
     const Graph *graph = contest->strategy->assignment->graph;
     const bool is_open =
         !parallelism->staging.stages && !parallelism->shards.count && !parallelism->layouts.count;
     int tries = (int)clamp(STAGING_NODES / (graph->nodes.count + 1), 1, MOST_STAGINGS);
-    for (int stages = 2; is_open && stages <= contest->cluster.ranks; stages++) {
+    for (int stages = 2, fruitless = 0;
+         is_open && fruitless < MOST_FRUITLESS && stages <= contest->cluster.ranks; stages++) {
         const bool doubles = (stages & (stages - 1)) == 0 ||
                              stages * contest->cluster.ranks_per_node == contest->cluster.ranks;
         if (doubles && may_gain(contest, staging_of(contest, stages))) {
+            const int64_t least = outcome->least_bytes;
             try_staging(contest, staging_of(contest, stages), outcome, &tries);
+            fruitless = contest_is_won(contest) || outcome->least_bytes < least ? 0 : fruitless + 1;
         }
     }
     if (contest_is_won(contest) && !parallelism->staging.microbatches) {
@@ -213,6 +243,11 @@ bool compete(Contest *contest, Outcome *outcome, Error *error) {
         error_clear(error); /* The micro-batches were Weft's own idea, or meant for training. */
         staging.microbatches = 1;
         enter_staging(contest, staging, outcome, error);
+    }
+    if (!error_is_set(error) && staging.stages > 1 && !parallelism->staging.microbatches &&
+        !contest->hurried && parallelism->mode != MODE_DATA_PARALLEL &&
+        stages_widest(&contest->strategy->stages) <= SAMPLE_SHARERS) {
+        try_more_microbatches(contest, staging, outcome);
     }
     const Estimate *best = &contest->winner.estimate;
     const bool hopeless = contest->limit && best->overhead + best->staging > contest->limit;

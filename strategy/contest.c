@@ -31,7 +31,7 @@ static bool realize(const Contest *contest, Plan *plan, Arena *arena, Error *err
     }
     plan->sharded = partition(stages_assign(strategy, arena), arena);
     if (staging->microbatches == 1) {
-        plan->estimate = estimate_step(plan->sharded, &strategy->stages, &contest->cluster);
+        plan->estimate = estimate_step(plan->sharded, &strategy->stages, &contest->cluster, arena);
         return true;
     }
     const PipelineShape shape = {.stages = strategy->stages,

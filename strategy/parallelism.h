@@ -101,6 +101,8 @@ typedef struct {
     const char *mesh_place;
     LIST(LayoutAnnotation) layouts;
     const SavedPlan *saved; /* NULL, or what to do wherever the annotations are silent. */
+    bool borrows_saved;     /* It was made for another step of the job, and is taken as far as it fits. */
+    const char *target;     /* NULL, or the loss's, which `layouts` may name even in a step without it. */
 } Parallelism;
 
 #endif

@@ -12,7 +12,8 @@ enum {
     LARGEST_NODE = 128,    /* In ranks, as `weft plan` assumes. */
     ADVICE_NODES = 400000, /* Other rank counts are tried until this many nodes have been planned, */
     ADVICE_TRIES = 4,      /* but at least this often, */
-    LEAST_PROGRESS = 8,    /* while twice the ranks save this fraction of the excess. */
+    LEAST_PROGRESS = 8,    /* while twice the ranks save this fraction of the excess, */
+    CLOSE_ENOUGH = 32,     /* and until the count is known to this fraction. */
 };
 
 /* The peak of a plan that fits, or else the least that was found. */
@@ -51,7 +52,8 @@ static int least_ranks(const Contest *contest, int64_t least_bytes) {
                (double)failing * (double)(least_bytes - fixed)) {
         next *= 2;
     }
-    for (; tries > 0 && fixed < contest->limit && !parallelism->saved && next > failing && next <= MAX_RANKS;
+    for (; tries > 0 && fixed < contest->limit && !parallelism->saved &&
+           next > failing + failing / CLOSE_ENOUGH && next <= MAX_RANKS;
          tries--) {
         const int64_t peak = peak_on(contest, (int)next);
         if (!fitting && peak < INT64_MAX && peak > contest->limit &&
@@ -128,4 +130,31 @@ Plan *plan_create(const PlanRequest *request, Error *error) {
     plan->searched = outcome.searched;
     plan->data_parallel = outcome.data_parallel;
     return error_is_set(error) ? NULL : plan;
+}
+
+/* The two steps take turns in one arena. */
+static int64_t arena_excess(const Plan *plan, const Plan *evaluation) {
+    const ProgramMemory *own = &plan->estimate.memory;
+    const ProgramMemory *other = &evaluation->estimate.memory;
+    return larger(other->activations + other->scratch - own->activations - own->scratch, 0);
+}
+
+static int64_t output_bytes(const Plan *plan) {
+    const Sharded *sharded =
+        plan->pipeline ? plan->pipeline->segments[pipeline_after(plan->pipeline)].sharded : plan->sharded;
+    int64_t bytes = 0;
+    for (int index = 0; index < sharded->graph->outputs.count; index++) {
+        const Value *value = sharded->graph->outputs.items[index].value;
+        bytes += value->shape.rank ? layout_largest_bytes(sharded_layout(sharded, value), value) : 0;
+    }
+    return bytes;
+}
+
+bool plan_count_evaluation(Plan *plan, const Plan *evaluation, int64_t batches) {
+    int64_t *counted = &plan->cluster.residents.evaluation_bytes;
+    const int64_t more = arena_excess(plan, evaluation) + output_bytes(evaluation) * batches - *counted;
+    *counted += more;
+    plan->estimate.memory.activations += more;
+    plan->estimate.peak_bytes += more;
+    return !plan->parallelism->memory || plan->estimate.peak_bytes <= plan->parallelism->memory;
 }

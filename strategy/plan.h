@@ -37,4 +37,8 @@ void plan_mark_annotated(const Graph *graph, const Parallelism *parallelism);
 /* The same request gives the same plan in every process. The plan lives in the graph's arena. */
 Plan *plan_create(const PlanRequest *request, Error *error);
 
+/* Sets the plan's `evaluation_bytes` and peak by the evaluation that was planned beside it, which keeps its
+ * outputs of so many batches. False if the plan then passes its limit. */
+bool plan_count_evaluation(Plan *plan, const Plan *evaluation, int64_t batches);
+
 #endif

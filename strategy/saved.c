@@ -82,6 +82,17 @@ const SavedPlan *strategy_save(const Strategy *strategy, Arena *arena) {
     return saved;
 }
 
+/* For another batch size. */
+static const Layout *resized(LayoutPool *pool, const Layout *layout, const Shape *shape) {
+    Layout fitted = *layout;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        const Cut *cut = layout->cuts[axis];
+        fitted.cuts[axis] =
+            cut->extent == shape->dims[axis] ? cut : cut_plain(pool, shape->dims[axis], &cut->digits);
+    }
+    return layout_keep(pool, &fitted);
+}
+
 static const Layout *restore_layout(const Strategy *strategy, const SavedLayout *saved, const Value *value,
                                     Error *error) {
     Error fault;
@@ -89,6 +100,9 @@ static const Layout *restore_layout(const Strategy *strategy, const SavedLayout 
     const Layout *layout =
         value ? layout_parse(strategy->assignment->pool, saved->layout, strategy->assignment->ranks, &fault)
               : NULL;
+    if (layout && !error && layout->rank == value->shape.rank) {
+        return resized(strategy->assignment->pool, layout, &value->shape);
+    }
     const Shape shape = layout ? layout_shape(layout) : SCALAR_SHAPE;
     if (!value) {
         error_set(&fault, STATUS_BAD_INPUT, "the model has no tensor '%s' here", saved->tensor);

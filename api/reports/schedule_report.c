@@ -1,10 +1,21 @@
 #include "api/reports/schedule_report.h"
 
 #include "parallel/verify.h"
+#include "strategy/strategy.h"
 
-static const char *const PASSES[] = {[PASS_FORWARD] = "forward",
-                                     [PASS_INPUT_GRADIENT] = "backward",
-                                     [PASS_WEIGHT_GRADIENT] = "weight gradient"};
+/* The last chunk's backward pass follows its forward pass at once, in one segment. */
+static const char *pass_name(const Pipeline *pipeline, int segment) {
+    static const char *const PASSES[] = {[PASS_FORWARD] = "forward",
+                                         [PASS_INPUT_GRADIENT] = "backward",
+                                         [PASS_WEIGHT_GRADIENT] = "weight gradient"};
+    const Graph *graph = pipeline->segments[segment].sharded->graph;
+    for (int id = graph->nodes.count - 1; segment == pipeline->looped_count - PASS_COUNT && id >= 0; id--) {
+        if (graph->nodes.items[id]->phase == PHASE_BACKWARD) {
+            return "forward and backward";
+        }
+    }
+    return PASSES[segment % PASS_COUNT];
+}
 
 /* One graph's programs for two of the ranks from `first` to `last`, of which the shown one is listed. They
  * are for the last micro-batch, which is the largest. */
@@ -53,9 +64,9 @@ static Listing segment_listing(const Plan *plan, int segment, Arena *arena) {
     Listing listing = {.sharded = pipeline->segments[segment].sharded,
                        .name = segment == pipeline_before(pipeline) ? "before" : "after",
                        .last = plan->cluster.ranks - 1};
-    if (segment < pipeline->looped_count) {
+    if (segment < pipeline->looped_count && listing.sharded) {
         const int stage = pipeline_stage_of_segment(pipeline, segment);
-        listing.name = arena_format(arena, "%s %d", PASSES[segment % PASS_COUNT], segment / PASS_COUNT);
+        listing.name = arena_format(arena, "%s %d", pass_name(pipeline, segment), segment / PASS_COUNT);
         listing.first = stage_ranks(&pipeline->stages, stage).first;
         listing.last = stage_last_rank(&pipeline->stages, stage);
     }
@@ -135,7 +146,7 @@ static json_t *timeline_json(const Pipeline *pipeline, int stage) {
             const int64_t held = left + turnovers[action->index].made;
             left = held - turnovers[action->index].freed;
             json_array_append_new(
-                list, json_pack("{ss si si sf sf sI sI}", "pass", PASSES[action->index % PASS_COUNT], "chunk",
+                list, json_pack("{ss si si sf sf sI sI}", "pass", pass_name(pipeline, action->index), "chunk",
                                 action->index / PASS_COUNT, "microbatch", action->microbatch, "start",
                                 action->start, "seconds", pipeline->segments[action->index].seconds,
                                 "held_bytes", (json_int_t)held, "left_bytes", (json_int_t)left));
@@ -146,20 +157,20 @@ static json_t *timeline_json(const Pipeline *pipeline, int stage) {
 }
 
 json_t *pipeline_json(const Plan *plan) {
-    const Pipeline *pipeline = plan->pipeline;
-    if (!pipeline) {
+    const Staging *staging = &plan->strategy->staging;
+    const Stages *stages = &plan->strategy->stages;
+    if (stages->count == 1 && !plan->pipeline) {
         return NULL;
     }
-    json_t *stages = json_array();
-    for (int stage = 0; stage < pipeline->stages.count; stage++) {
+    json_t *list = json_array();
+    for (int stage = 0; stage < stages->count; stage++) {
         const StageEstimate *estimate = &plan->estimate.stages[stage];
-        json_array_append_new(stages,
-                              json_pack("{si s[ii] sf sI so}", "stage", stage, "ranks",
-                                        stage_ranks(&pipeline->stages, stage).first,
-                                        stage_last_rank(&pipeline->stages, stage), "seconds",
-                                        estimate->seconds, "peak_bytes", (json_int_t)estimate->peak_bytes,
-                                        "timeline", timeline_json(pipeline, stage)));
+        json_array_append_new(list, json_pack("{si s[ii] sf sI so*}", "stage", stage, "ranks",
+                                              stage_ranks(stages, stage).first,
+                                              stage_last_rank(stages, stage), "seconds", estimate->seconds,
+                                              "peak_bytes", (json_int_t)estimate->peak_bytes, "timeline",
+                                              plan->pipeline ? timeline_json(plan->pipeline, stage) : NULL));
     }
-    return json_pack("{si si so}", "microbatches", pipeline->microbatches, "interleave",
-                     pipeline->chunk_count / pipeline->stages.count, "stages", stages);
+    return json_pack("{si si so}", "microbatches", staging->microbatches, "interleave", staging->interleave,
+                     "stages", list);
 }

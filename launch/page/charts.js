@@ -7,6 +7,8 @@ const LEAST_VISIBLE_SHARE = 1e-4;
 const WAITING_COLOUR = "#d5e1f4";
 const STEADY_COLOURS = {inputs: "#e0e5eb", parameters: "#a3afbe", optimizer: "#c5cdd8"};
 
+const hasTimelines = plan => plan.pipeline?.microbatches > 1;
+
 /* Calls visit(start, seconds, bytes, phase) for each task of the step, and returns when the last one ends. */
 function visitTasks(plan, visit) {
     const segments = groupBy(plan.program, task => task.segment);
@@ -14,7 +16,7 @@ function visitTasks(plan, visit) {
         visit(now, task.seconds, held + task.live_bytes, task.phase);
         return now + task.seconds;
     }, start);
-    if (!plan.pipeline) {
+    if (!hasTimelines(plan)) {
         return play(undefined, 0, 0);
     }
     const stage = plan.pipeline.stages.find(each => plan.rank <= each.ranks[1]);
@@ -76,14 +78,12 @@ function showMemory(plan) {
          element("small", "", isFullest ? `the fullest; scratch and runtime add ${rest}` : "activations and gradients only"));
     fill("memory", pen.canvas, legend([
         ...["forward", "backward", "update"].map(phase => ({colour: PASS_COLOURS.get(phase), text: phase})),
-        ...(plan.pipeline ? [{colour: WAITING_COLOUR, text: "waiting"}] : []),
+        ...(hasTimelines(plan) ? [{colour: WAITING_COLOUR, text: "waiting"}] : []),
         ...steady.reverse().map(band => ({colour: band.colour, text: `${band.kind} ${bytesText(band.bytes)}`})),
     ]));
 }
 
-/* The last chunk may run its backward pass in one piece with its forward pass. */
-function showPipeline({stages, microbatches, interleave}) {
-    const lastChunk = stages.length * interleave - 1;
+function showPipeline({stages, microbatches}) {
     const width = document.getElementById("pipeline").clientWidth;
     const lane = Math.max((CHART.height - CHART.top - CHART.bottom) / stages.length, 14);
     const height = CHART.top + lane * stages.length + CHART.bottom;
@@ -91,14 +91,12 @@ function showPipeline({stages, microbatches, interleave}) {
     const scale = (width - CHART.left) / seconds;
     const pen = createPen(width, height);
     for (const {stage, timeline} of stages) {
-        const separate = new Set(timeline.filter(action => action.pass === "backward").map(action => action.chunk));
         const top = CHART.top + stage * lane;
         label(pen, `stage ${stage}`, CHART.left - 6, top + lane / 2, "right");
         for (const action of timeline) {
             const x = CHART.left + action.start * scale;
             const length = action.seconds * scale;
-            const passes = action.pass === "forward" && action.chunk === lastChunk && !separate.has(lastChunk)
-                ? ["forward", "backward"] : [action.pass];
+            const passes = action.pass.split(" and ");
             paintStripes(pen, {x, y: top, width: length, height: lane - 1}, passes.map(pass => PASS_COLOURS.get(pass)));
             if (length > 14) {
                 label(pen, action.microbatch, x + length / 2, top + lane / 2, "center", "#1d2733");
@@ -111,10 +109,10 @@ function showPipeline({stages, microbatches, interleave}) {
 }
 
 function showCharts(plan) {
-    document.getElementById("pipeline-section").hidden = !plan.pipeline;
-    document.getElementById("memory-section").classList.toggle("wide", !plan.pipeline);
+    document.getElementById("pipeline-section").hidden = !hasTimelines(plan);
+    document.getElementById("memory-section").classList.toggle("wide", !hasTimelines(plan));
     showMemory(plan);
-    if (plan.pipeline) {
+    if (hasTimelines(plan)) {
         showPipeline(plan.pipeline);
     }
 }

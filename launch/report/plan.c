@@ -26,7 +26,7 @@ static void print_pipeline(const json_t *plan, FILE *out) {
     const json_t *pipeline = json_object_get(plan, "pipeline");
     if (pipeline) {
         print_table("Stages", json_object_get(pipeline, "stages"), STAGES, out);
-        fprintf(out, "  %s micro-batches, and a bubble of %s\n",
+        fprintf(out, "  %s micro-batch(es), and a bubble of %s\n",
                 field(pipeline, "microbatches", AS_TEXT).text,
                 field(plan, "bubble_seconds", AS_SECONDS).text);
     }

@@ -9,7 +9,8 @@ typedef enum { INSTRUCTIONS_BASELINE, INSTRUCTIONS_AVX2, INSTRUCTIONS_AVX512 } I
 InstructionSet instruction_set(void);
 const char *instruction_set_name(void);
 
-/* Lets tests reach the narrower kernels. Programs that were already planned must not run afterwards. */
+/* For ranks on unlike processors, and for tests. Programs that were already planned must not run afterwards.
+ */
 void instruction_set_limit(InstructionSet widest);
 
 /* DECLARE_VARIANTS(Type, name) declares the copies of a *_simd.c file's table; CHOOSE_VARIANT points to one.

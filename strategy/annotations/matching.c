@@ -115,6 +115,7 @@ const LayoutAnnotation **layouts_match(const Graph *graph, const Parallelism *pa
         const int found = of_model ? find_pattern(&patterns, value->name) : -1;
         matches[id] = found < 0 ? NULL : &parallelism->layouts.items[found];
     }
+    find_pattern(&patterns, parallelism->target);
     report_unmatched(&patterns, parallelism->layouts.count, "tensor", error);
     return matches;
 }

@@ -10,7 +10,9 @@
 
 enum {
     LIBRARY_BYTES = 11 << 20, /* Resident in a process that has run a step, */
-    MPI_BYTES = 9 << 20,      /* and what Open MPI adds. */
+    MPI_BYTES = 9 << 20,      /* and what Open MPI adds, */
+    MPI_BYTES_PER_NEIGHBOUR =
+        256 << 10,         /* with the pages that it and the channels share with a rank of the node. */
     BYTES_PER_NODE = 3500, /* Of graphs, the program and the executor, for each node of the sharded graph. */
     EVALUATION_SHARE = 3,  /* A forward pass has about a third of a step's nodes. */
     MARGIN = 64, /* This fraction of the tensors covers their padding and what else grows with them. */
@@ -42,6 +44,7 @@ static int64_t overhead_bytes(const Cluster *cluster, const ProgramMemory *memor
     const Residents *residents = &cluster->residents;
     const int64_t nodes = node_count + (residents->evaluates ? node_count / EVALUATION_SHARE : 0);
     return LIBRARY_BYTES + (residents->launched || cluster->ranks > 1 ? MPI_BYTES : 0) +
+           (smaller(cluster->ranks, cluster->ranks_per_node) - 1) * MPI_BYTES_PER_NEIGHBOUR +
            nodes * BYTES_PER_NODE + (residents->saves ? saving_bytes(memory->parameters) : 0) +
            program_memory_total(memory) / MARGIN + page_slack(memory->parameters + memory->optimizer) +
            page_slack(memory->inputs) + page_slack(memory->activations + memory->scratch);
@@ -53,6 +56,7 @@ Estimate estimate_of_memory(const Cluster *cluster, const ProgramMemory *memory,
                          .overhead = overhead_bytes(cluster, memory, node_count)};
     estimate.memory.inputs +=
         (cluster->residents.evaluates ? memory->inputs : 0) + cluster->residents.data_bytes;
+    estimate.memory.activations += cluster->residents.evaluation_bytes;
     estimate.peak_bytes = program_memory_total(&estimate.memory) + estimate.staging + estimate.overhead;
     return estimate;
 }
@@ -165,7 +169,7 @@ Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank)
 
 /* The last rank of a stage has the longest block of every cut, so only halos can make another fuller. Without
  * micro-batches, stages take turns. */
-Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster) {
+Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster, Arena *arena) {
     bool has_halo = false;
     for (int id = 0; id < sharded->layouts.count; id++) {
         has_halo |= layout_has_halo(sharded->layouts.items[id]);
@@ -175,6 +179,7 @@ Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Clust
     const int samples = stages->count > 1 ? stages->count
                         : has_halo        ? (int)smaller(affordable, sharded->ranks)
                                           : 1;
+    StageEstimate *by_stage = ARENA_ARRAY(arena, StageEstimate, stages->count);
     double all_computing = 0;
     Estimate fullest = {0};
     Estimate slowest = {0};
@@ -183,6 +188,8 @@ Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Clust
                              ? stage_last_rank(stages, samples - 1 - sample)
                              : sharded->ranks - 1 - (int)block_start(sharded->ranks, samples, sample);
         const Estimate estimate = estimate_rank(sharded, cluster, rank);
+        by_stage[stage_of_rank(stages, rank)] =
+            (StageEstimate){estimate_seconds(&estimate), estimate.peak_bytes};
         all_computing += estimate.compute_seconds;
         fullest = estimate.peak_bytes > fullest.peak_bytes ? estimate : fullest;
         slowest = estimate_seconds(&estimate) > estimate_seconds(&slowest) ? estimate : slowest;
@@ -190,5 +197,6 @@ Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Clust
     fullest.compute_seconds = slowest.compute_seconds;
     fullest.communication_seconds = slowest.communication_seconds;
     fullest.bubble_seconds = stages->count > 1 ? all_computing - slowest.compute_seconds : 0;
+    fullest.stages = by_stage;
     return fullest;
 }

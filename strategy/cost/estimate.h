@@ -7,7 +7,7 @@
 #include "strategy/cluster.h"
 
 typedef struct {
-    double seconds; /* Busy, in the loop. */
+    double seconds; /* Busy. With micro-batches, only in their loop. */
     int64_t peak_bytes;
 } StageEstimate;
 
@@ -20,11 +20,11 @@ typedef struct {
     double compute_seconds;
     double communication_seconds; /* What computing does not hide. */
     double bubble_seconds;        /* In which the busiest stage waits for the others. */
-    const StageEstimate *stages;  /* NULL without micro-batches. */
+    const StageEstimate *stages;
 } Estimate;
 
 /* The cluster has its defaults. */
-Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster);
+Estimate estimate_step(const Sharded *sharded, const Stages *stages, const Cluster *cluster, Arena *arena);
 
 Estimate estimate_rank(const Sharded *sharded, const Cluster *cluster, int rank);
 

@@ -93,7 +93,8 @@ static double time_outside(const Pipeline *pipeline, int segment, const Cluster 
     return seconds;
 }
 
-/* How many nodes of a plain step take as much memory as the plan and a rank's programs do. */
+/* How many nodes of a plain step take as much memory as the plan and a rank's programs do. A segment's graph
+ * takes about a third of what its nodes would, and each further program of it the other two thirds. */
 static int64_t plan_nodes(const Pipeline *pipeline) {
     int64_t looped = 0;
     for (int index = 0; index < pipeline->looped_count; index++) {
@@ -101,8 +102,8 @@ static int64_t plan_nodes(const Pipeline *pipeline) {
         looped += sharded ? sharded->graph->nodes.count : 0;
     }
     const int64_t own = looped / pipeline->stages.count;
-    const int64_t turn = pipeline->handovers.count + NODES_PER_TURN + own / LISTED_PER_NODE;
-    return pipeline->whole->graph->nodes.count + looped / 2 + own * pipeline->variant_count +
+    const int64_t turn = pipeline->handovers.count / 2 + NODES_PER_TURN + own / LISTED_PER_NODE;
+    return pipeline->whole->graph->nodes.count + (looped + 2 * own * (pipeline->variant_count - 1)) / 3 +
            turn * pipeline->microbatches;
 }
 

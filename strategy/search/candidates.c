@@ -41,11 +41,11 @@ static Mesh annotated_mesh(const Units *units, int ranks) {
 
 /* A mesh of two axes contains the plans of one. Its inner axis lies within a node, or is made of whole nodes.
  */
-Meshes meshes_for(const Units *units, const Cluster *cluster, Arena *arena) {
+Meshes meshes_for(const Units *units, const Cluster *cluster, bool factored, Arena *arena) {
     const int ranks = cluster->ranks;
     const Mesh annotated = annotated_mesh(units, ranks);
     Meshes meshes = {0};
-    const bool is_open = annotated.axis_count < 2 && units->strategy->stages.grain == ranks;
+    const bool is_open = factored && annotated.axis_count < 2 && units->strategy->stages.grain == ranks;
     for (int inner = 2; inner < ranks && meshes.count < MOST_MESHES && is_open; inner++) {
         const int node = (int)smaller(cluster->ranks_per_node, ranks);
         if (ranks % inner == 0 && (node % inner == 0 || inner % node == 0)) {

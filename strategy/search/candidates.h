@@ -14,7 +14,8 @@ typedef struct {
 
 typedef LIST(Mesh) Meshes;
 
-Meshes meshes_for(const Units *units, const Cluster *cluster, Arena *arena);
+/* Unless they are `factored`, there is one, with no more axes than the annotations need. */
+Meshes meshes_for(const Units *units, const Cluster *cluster, bool factored, Arena *arena);
 
 typedef struct {
     int8_t factors[MAX_MESH_AXES]; /* Which factor of the anchors each axis cuts, or NO_FACTOR. */

@@ -9,8 +9,11 @@ enum {
     MOST_ROUNDS = 5,     /* Of solving, and correcting the limit by what the real arena says. */
     NODES_PER_UNIT = 12, /* About, in the sharded graph: for a first guess at the plan's own memory. */
 };
+/* Choosing what to spread and recompute on two axes takes up to about this, which must itself fit. */
+static const int64_t TWO_AXES_BYTES = 128 << 20;
 static const int64_t SOLVER_WORK = SOLVER_WORK_PER_SECOND / 3;
 static const double WANTED_GAP = 0.005;  /* Under a limit. The cost model is not finer than this. */
+static const double PEAK_GAP = 0.03;     /* For the least memory, where nothing fits. */
 static const double CLOSE_ENOUGH = 0.03; /* To the limit, so that another round would gain little. */
 static const double HOPELESS =
     1.5; /* The model's peak over the limit, past which the real one is not tried. */
@@ -30,6 +33,10 @@ typedef struct {
     Appraiser appraiser;
     int arm_count;
     Arm *arms;
+    Arm **by_floor;
+    int64_t lightest_bytes; /* The real peak of the plan with the least memory, or 0 before it is known. */
+    int64_t lightest_model_bytes;
+    int64_t *least_bytes;
 } Search;
 
 /* The best of one round over all meshes. */
@@ -52,10 +59,20 @@ static void consider(Round *round, const Problem *problem, const SolverResult *r
 }
 
 static int compare_floors(const void *a, const void *b) {
-    const Arm *x = a;
-    const Arm *y = b;
+    const Arm *x = *(const Arm *const *)a;
+    const Arm *y = *(const Arm *const *)b;
     return x->floor != y->floor ? (x->floor > y->floor) - (x->floor < y->floor)
                                 : x->mesh.axes[0].stride - y->mesh.axes[0].stride;
+}
+
+static void set_arms(Search *search, const Meshes *meshes, int64_t floor) {
+    search->arm_count = meshes->count;
+    search->arms = ARENA_ARRAY(search->arena, Arm, meshes->count);
+    search->by_floor = ARENA_ARRAY(search->arena, Arm *, meshes->count);
+    for (int index = 0; index < meshes->count; index++) {
+        search->arms[index] = (Arm){.mesh = meshes->items[index], .floor = floor};
+        search->by_floor[index] = &search->arms[index];
+    }
 }
 
 /* Only the best problem is kept, since a small job's peak memory is the search's. */
@@ -74,31 +91,37 @@ static Round solve_without_limit(Search *search) {
         arena_destroy(leads ? search->leader : arena);
         search->leader = leads ? arena : search->leader;
     }
-    qsort(search->arms, search->arm_count, sizeof *search->arms, compare_floors);
+    qsort(search->by_floor, search->arm_count, sizeof(Arm *), compare_floors);
     return round;
 }
 
+static bool solve_arm(Search *search, Arm *arm, int64_t budget, SolverOptions options, Round *round) {
+    if (!arm->built) {
+        arm->frugal = problem_create(&search->appraiser, &arm->mesh, true, search->arena);
+        arm->built = true;
+    }
+    arm->frugal.solver.memory_limit = budget;
+    options.work = SOLVER_WORK;
+    SolverResult result;
+    if (!solver_solve(search->arena, &arm->frugal.solver, &options, &result, search->error)) {
+        return false;
+    }
+    result.bound = larger(result.bound, arm->floor);
+    consider(round, &arm->frugal, &result);
+    return true;
+}
+
+/* It has no choices if nothing was found that fits. */
 static Round solve_within(Search *search, int64_t budget) {
     Round round = {.bound = INT64_MAX};
-    for (Arm *arm = search->arms; arm < search->arms + search->arm_count && !error_is_set(search->error);
-         arm++) {
-        const bool solved = round.best.choices && round.best.outcome == SOLVER_SOLVED;
-        const int64_t cutoff = solved ? (int64_t)((double)round.best.cost * (1 - WANTED_GAP)) : 0;
-        if (solved && arm->floor >= cutoff) {
+    for (int index = 0; index < search->arm_count && budget > 0; index++) {
+        Arm *arm = search->by_floor[index];
+        const int64_t cutoff = round.best.choices ? (int64_t)((double)round.best.cost * (1 - WANTED_GAP)) : 0;
+        const SolverOptions options = {.gap = WANTED_GAP, .cutoff = cutoff, .peak_cutoff = budget + 1};
+        if (round.best.choices && arm->floor >= cutoff) {
             round.bound = smaller(round.bound, arm->floor);
-            continue;
-        }
-        if (!arm->built) {
-            arm->frugal = problem_create(&search->appraiser, &arm->mesh, true, search->arena);
-            arm->built = true;
-        }
-        arm->frugal.solver.memory_limit = larger(budget, 0);
-        SolverResult result;
-        if (solver_solve(search->arena, &arm->frugal.solver,
-                         &(SolverOptions){.work = SOLVER_WORK, .gap = WANTED_GAP, .cutoff = cutoff}, &result,
-                         search->error)) {
-            result.bound = larger(result.bound, arm->floor);
-            consider(&round, &arm->frugal, &result);
+        } else if (!solve_arm(search, arm, budget, options, &round)) {
+            break;
         }
     }
     return round;
@@ -115,9 +138,39 @@ static Estimate enter(Search *search, const Round *round) {
     return entered ? estimate : (Estimate){.peak_bytes = INT64_MAX};
 }
 
+/* The fastest plan with about the least memory, since one that ignores time has moves whose buffers the model
+ * does not see. It is the same for every limit, so that what an error promises holds. */
+static Round solve_lightest(Search *search) {
+    Round least = {.bound = INT64_MAX};
+    Arm *lightest = NULL;
+    for (Arm *arm = search->arms; arm < search->arms + search->arm_count; arm++) {
+        const int *before = least.best.choices;
+        const int64_t cutoff = before ? (int64_t)((double)least.best.peak * (1 - PEAK_GAP)) + 1 : 0;
+        solve_arm(search, arm, 0, (SolverOptions){.gap = PEAK_GAP, .peak_cutoff = cutoff}, &least);
+        lightest = least.best.choices != before ? arm : lightest;
+    }
+    Round priced = {.bound = 0};
+    const int64_t budget = (int64_t)((double)least.best.peak * (1 + PEAK_GAP));
+    if (lightest) {
+        solve_arm(search, lightest, budget, (SolverOptions){.gap = PEAK_GAP, .peak_cutoff = budget + 1},
+                  &priced);
+    }
+    return priced.best.choices ? priced : least;
+}
+
+static bool lightest_fits(Search *search) {
+    if (!search->lightest_bytes) {
+        const Round round = solve_lightest(search);
+        search->lightest_bytes = round.best.choices ? enter(search, &round).peak_bytes : INT64_MAX;
+        search->lightest_model_bytes = round.best.peak;
+        *search->least_bytes = smaller(*search->least_bytes, search->lightest_bytes);
+    }
+    return search->lightest_bytes <= search->contest->limit;
+}
+
 /* The model leaves out fusion and much that lives briefly, so each round corrects it by the last plan's real
  * peak. */
-static void search_within_limit(Search *search, int64_t unmodelled, int64_t *least_bytes) {
+static void search_within_limit(Search *search, int64_t unmodelled) {
     const int64_t limit = search->contest->limit;
     int64_t fitting = 0;         /* The largest budget that has given a plan that fits. */
     int64_t failing = INT64_MAX; /* The smallest model peak of one that does not. */
@@ -128,24 +181,60 @@ static void search_within_limit(Search *search, int64_t unmodelled, int64_t *lea
             return;
         }
         const Round round = solve_within(search, budget);
-        if (!round.best.choices) {
+        if (round.best.choices) {
+            const Estimate estimate = enter(search, &round);
+            const bool fits = contest_fits(search->contest, &estimate);
+            unmodelled = estimate.peak_bytes - round.best.peak;
+            fitting = fits ? budget : fitting;
+            failing = fits ? failing : round.best.peak;
+        } else if (!fitting && lightest_fits(search)) {
+            unmodelled = search->lightest_bytes - search->lightest_model_bytes;
+            fitting = search->lightest_model_bytes;
+        } else {
             return;
         }
-        const Estimate estimate = enter(search, &round);
-        const bool fits = contest_fits(search->contest, &estimate);
-        if (!fits && round.best.outcome == SOLVER_OVER_LIMIT) {
-            break;
-        }
-        unmodelled = estimate.peak_bytes - round.best.peak;
-        fitting = fits ? larger(budget, round.best.peak) : fitting;
-        failing = fits ? failing : round.best.peak;
     }
-    if (!contest_is_won(
-            search->contest)) { /* The same for every limit, so that what an error promises holds. */
-        const Round round = solve_within(search, 0);
-        *least_bytes =
-            round.best.choices ? smaller(*least_bytes, enter(search, &round).peak_bytes) : *least_bytes;
+    if (!contest_is_won(search->contest)) {
+        lightest_fits(search);
     }
+}
+
+/* Whether the fastest plan fits. If it is tried and does not, `unmodelled` is what the model missed of it. */
+static bool fastest_fits(Search *search, int64_t *unmodelled) {
+    const int64_t limit = search->contest->limit;
+    const Round round = solve_without_limit(search);
+    if (error_is_set(search->error) || (limit && (double)round.best.peak >= HOPELESS * (double)limit)) {
+        return false;
+    }
+    const Estimate estimate = enter(search, &round);
+    *search->least_bytes = smaller(*search->least_bytes, estimate.peak_bytes);
+    *unmodelled = estimate.peak_bytes - round.best.peak;
+    return contest_fits(search->contest, &estimate);
+}
+
+/* Where nothing has fitted so far, it first asks whether anything does. */
+static void search_meshes(Search *search, const Units *units, const Cluster *stage) {
+    const Contest *contest = search->contest;
+    const Meshes meshes = meshes_for(units, stage, true, search->arena);
+    const bool lean = contest->limit < TWO_AXES_BYTES;
+    const Meshes frugal = lean ? meshes_for(units, stage, false, search->arena) : meshes;
+    set_arms(search, &frugal, 0);
+    if ((contest->hurried || (contest->arena && !contest_is_won(contest))) &&
+        (!lightest_fits(search) || contest->hurried)) {
+        return;
+    }
+    if (lean) {
+        set_arms(search, &meshes, 0);
+    }
+    int64_t unmodelled =
+        estimate_of_memory(stage, &(ProgramMemory){0}, units->units.count * NODES_PER_UNIT).peak_bytes;
+    if (fastest_fits(search, &unmodelled) || error_is_set(search->error)) {
+        return;
+    }
+    if (lean) {
+        set_arms(search, &frugal, search->by_floor[0]->floor);
+    }
+    search_within_limit(search, unmodelled);
 }
 
 bool search_strategy(Contest *contest, int64_t *least_bytes, Error *error) {
@@ -153,28 +242,12 @@ bool search_strategy(Contest *contest, int64_t *least_bytes, Error *error) {
     const Units units = units_find(contest->strategy, &arena);
     Cluster stage = contest->cluster;
     stage.ranks = contest->strategy->assignment->ranks;
-    const Meshes meshes = meshes_for(&units, &stage, &arena);
     Search search = {.contest = contest,
                      .arena = &arena,
                      .error = error,
                      .appraiser = appraiser_create(&units, &stage, &arena),
-                     .arm_count = meshes.count,
-                     .arms = ARENA_ARRAY(&arena, Arm, meshes.count)};
-    for (int index = 0; index < meshes.count; index++) {
-        search.arms[index].mesh = meshes.items[index];
-    }
-    const Round round = solve_without_limit(&search);
-    int64_t unmodelled =
-        estimate_of_memory(&stage, &(ProgramMemory){0}, units.units.count * NODES_PER_UNIT).peak_bytes;
-    bool settled = error_is_set(error);
-    if (!settled && (!contest->limit || (double)round.best.peak < HOPELESS * (double)contest->limit)) {
-        const Estimate estimate = enter(&search, &round);
-        settled = contest_fits(contest, &estimate) || error_is_set(error);
-        unmodelled = estimate.peak_bytes - round.best.peak;
-    }
-    if (!settled) {
-        search_within_limit(&search, unmodelled, least_bytes);
-    }
+                     .least_bytes = least_bytes};
+    search_meshes(&search, &units, &stage);
     arena_destroy(search.leader);
     arena_release(&arena);
     return !error_is_set(error);

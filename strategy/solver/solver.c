@@ -27,22 +27,29 @@ static Answer ask(Question question, Budget *budget, int64_t patience, int *choi
     return (Answer){.found = finding.choices != NULL, .bound = finding.bound};
 }
 
+static int64_t next_patience(const Budget *budget) {
+    return budget->spent + (budget->options->work - budget->spent) / 4;
+}
+
 /* Bisects on the limit without regard to cost, from `low` up, and stops early if the problem's own limit is
- * met. False if all that it finds has a conflict. */
+ * met. False if all that it finds has a conflict, or is past the cutoff. */
 static bool find_least_peak(const Timeline *timeline, int64_t low, Budget *budget, int *choices) {
     const SolverOptions *options = budget->options;
+    const int64_t most = options->peak_cutoff > 0 ? options->peak_cutoff - 1 : SOLVER_NO_LIMIT;
     Question question = {.timeline = timeline, .memory_limit = low};
-    if (ask(question, budget, budget->spent + (options->work - budget->spent) / 4, choices).found) {
+    if (low <= most && ask(question, budget, next_patience(budget), choices).found) {
         return true;
     }
-    question.memory_limit = SOLVER_NO_LIMIT;
-    if (!ask(question, budget, options->work, choices).found) {
+    question.memory_limit = most;
+    if ((low >= most && most < SOLVER_NO_LIMIT) ||
+        !ask(question, budget, most == SOLVER_NO_LIMIT ? options->work : next_patience(budget), choices)
+             .found) {
         return false;
     }
     int64_t high = timeline_peak(timeline, choices);
     while ((double)(high - low - 1) > options->gap * (double)high && !budget_reached(budget, options->work)) {
         question.memory_limit = low + (high - low) / 2;
-        if (ask(question, budget, budget->spent + (options->work - budget->spent) / 4, choices).found) {
+        if (ask(question, budget, next_patience(budget), choices).found) {
             high = timeline_peak(timeline, choices);
         } else {
             low = question.memory_limit;
@@ -77,7 +84,7 @@ static SolverOutcome solve(Question question, Budget *budget, SolverResult *resu
     }
     int64_t low = larger(timeline->floor, question.memory_limit);
     if (!answer.found && !find_least_peak(timeline, low, budget, result->choices)) {
-        return SOLVER_CONFLICTING;
+        return options->peak_cutoff > 0 ? SOLVER_CUT_OFF : SOLVER_CONFLICTING;
     }
     result->cost = total_cost(timeline->problem, result->choices);
     result->peak = timeline_peak(timeline, result->choices);

@@ -47,9 +47,10 @@ typedef struct {
 
 /* All but `work` may stay zero. */
 typedef struct {
-    int64_t work;   /* Table entries to visit. The search overruns it only to finish a first answer. */
-    double gap;     /* Stop once cost - bound <= gap * cost. */
-    int64_t cutoff; /* If positive: stop once the bound shows that nothing costs less than this. */
+    int64_t work;        /* Table entries to visit. The search overruns it only to finish a first answer. */
+    double gap;          /* Stop once cost - bound <= gap * cost. */
+    int64_t cutoff;      /* If positive: stop once the bound shows that nothing costs less than this. */
+    int64_t peak_cutoff; /* If positive: where nothing fits, only a peak below this is of interest. */
     bool (*cancelled)(void *context); /* Asked now and then. True acts as the end of the budget. */
     void *context;
 } SolverOptions;
@@ -58,7 +59,7 @@ typedef enum {
     SOLVER_SOLVED,      /* The choices fit, and are optimal if `bound` equals `cost`. */
     SOLVER_OVER_LIMIT,  /* Nothing was found that fits. The choices have the least peak that was reached. */
     SOLVER_CONFLICTING, /* Nothing was found that avoids all forbidden choices and pairs. */
-    SOLVER_CUT_OFF,     /* Nothing that fits costs less than the cutoff. */
+    SOLVER_CUT_OFF, /* Nothing that fits costs less than the cutoff, or no peak was found below its own. */
 } SolverOutcome;
 
 typedef struct {

@@ -36,14 +36,13 @@ TEST(pipeline, stages_need_not_divide_the_ranks) {
     const json_t *plan =
         PLAN(transformer_job(), "--ranks=3", "--set=parallel={mode: data_parallel, stages: 2}");
     CHECK(last_rank_of(plan, 0) == 0 && stage_of(plan, "h0.down") == 0 && stage_of(plan, "h1.down") == 1);
-    plan = PLAN(transformer_job(),
-                "--set=parallel={stages: 2, microbatches: 2, cluster: {nodes: 3, ranks_per_node: 3}}");
+    plan = PLAN(transformer_job(), "--set=parallel={stages: 2, cluster: {nodes: 3, ranks_per_node: 3}}");
     CHECK(last_rank_of(plan, 0) == 2);
     plan = PLAN(transformer_job(), "--ranks=6", "--save", test_path("plan.json"),
                 "--set=parallel={stages: 4, microbatches: 2, zero: 3}");
     CHECK(last_rank_of(plan, 1) == 2 && last_rank_of(plan, 2) == 3);
     CHECK(last_rank_of(PLAN(transformer_job(), "--ranks=8",
-                            "--set=parallel={stages: 3, microbatches: 2, mesh: {tp: 2}}"),
+                            "--set=parallel={stages: 3, microbatches: 1, mesh: {tp: 2}}"),
                        1) == 3);
     const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
     CHECK_SAME_LOSSES(alone, "--ranks=6", "--set=parallel.plan=plan.json");
@@ -94,6 +93,17 @@ TEST(pipeline, rows_and_scores_are_collected_from_the_microbatches) {
     }
 }
 
+TEST(pipeline, the_scores_of_evaluation_count_towards_the_limit) {
+    enum { SAMPLES = 1 << 20, SCORE_BYTES = 8 };
+    const char *job = table_job();
+    const json_int_t few = json_integer_value(json_object_get(PLAN(job), "peak_bytes"));
+    write_npy_file("more_ids.npy", (Tensor[]){zero_tensor(DTYPE_U8, SHAPE(SAMPLES, 2))}, false);
+    write_npy_file("more_flags.npy", (Tensor[]){zero_tensor(DTYPE_U8, SHAPE(SAMPLES, 1))}, false);
+    CHECK_STOPPED(WEFT("plan", job, "--set=data.eval={ids: more_ids.npy, y: more_flags.npy}",
+                       TEXT("--set=parallel.memory=%lld", few + (SCORE_BYTES - 1) * SAMPLES)),
+                  2, "no plan fits");
+}
+
 static json_int_t peak_with(int microbatches) {
     const json_t *plan =
         PLAN(table_job(), "--set=train.batch=4099", TEXT("--set=parallel.microbatches=%d", microbatches));
@@ -107,6 +117,17 @@ TEST(pipeline, microbatches_share_their_programs) {
 TEST(pipeline, a_batch_has_no_more_microbatches_than_samples) {
     const json_t *plan = PLAN(table_job(), "--set=parallel.microbatches=9");
     CHECK(json_integer_value(json_object_get(json_object_get(plan, "pipeline"), "microbatches")) == 7);
+}
+
+/* Without more micro-batches than the batch has samples for each rank, the stages would only take turns. */
+TEST(pipeline, tensor_cuts_allow_more_microbatches) {
+    const char *job = test_write_text(
+        "wide.yaml",
+        "model:\n  inputs: {x: {shape: [4, 512, 512]}}\n  outputs: [out]\n"
+        "  params: {a: {shape: [512, 512], init: xavier}, b: {shape: [512, 512], init: xavier}}\n"
+        "  nodes: [{op: MatMul, in: [x, a], out: [h]}, {op: MatMul, in: [h, b], out: [out]}]\n"
+        "loss: {kind: mse, target: y}\noptimizer: {kind: sgd}\nparallel: {ranks: 8, stages: 2}\n");
+    CHECK(json_integer_value(json_object_get(json_object_get(PLAN(job), "pipeline"), "microbatches")) > 1);
 }
 
 TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
@@ -124,6 +145,8 @@ TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
     CHECK(!strcmp(
         json_string_value(json_object_get(json_array_get(timeline, json_array_size(timeline) - 1), "pass")),
         "weight gradient"));
+    CHECK(!strcmp(json_string_value(json_object_get(json_array_get(timeline, 0), "pass")),
+                  "forward and backward"));
 }
 
 TEST(pipeline, impossible_stages_are_refused) {

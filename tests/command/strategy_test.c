@@ -1,4 +1,5 @@
 /* `weft plan` as the validator, and the keys of `parallel`. */
+#include "tests/command/linear_model.h"
 #include "tests/command/transformer.h"
 
 #include <string.h>
@@ -115,6 +116,25 @@ TEST(strategy, a_saved_plan_gives_the_same_moves_and_takes_edits) {
     CHECK_SAME_LOSSES(alone, "--ranks=4", "--set=parallel.plan=plan.json");
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.plan=plan.json"), 2,
                   "the plan is for 4 ranks, but the job has 2");
+}
+
+TEST(strategy, predict_takes_the_plan_and_the_annotations_of_training) {
+    const char *data = linear_model_create().data;
+    const char *job = test_write_text(
+        "dropping.yaml",
+        "model:\n  inputs: {x: {shape: [batch, 4]}}\n  outputs: [out]\n  params: {w: {shape: [4, 3], init: "
+        "xavier}}\n"
+        "  nodes: [{op: Dropout, in: [x], out: [h], attrs: {ratio: 0.5, training_mode: true}},\n"
+        "          {op: MatMul, in: [h, w], out: [out]}]\n"
+        "loss: {kind: mse, target: y}\noptimizer: {kind: sgd}\ntrain: {batch: 64}\n");
+    const char *annotations = "--set=parallel={mesh: {dp: 2}, layouts: {y: [dp, null]}, microbatches: 3}";
+    PLAN(job, "--ranks=2", annotations, "--save", test_path("plan.json"));
+    CHECK_SUCCEEDED(WEFT("predict", job, "--inputs", data, "--out", test_path("alone")));
+    CHECK_SUCCEEDED(WEFT("predict", job, "--inputs", data, "--out", test_path("cut"), "--ranks=2",
+                         annotations, "--set=parallel.plan=plan.json"));
+    const Tensor expected = saved_tensor(test_path("alone"), "out");
+    const Tensor got = saved_tensor(test_path("cut"), "out");
+    CHECK(tensor_distance(&got, &expected, 1) < 1e-6);
 }
 
 /* This text is of the first version of the format, which must go on opening. */

@@ -230,6 +230,25 @@ TEST(solver, stops_at_a_gap_or_a_cutoff) {
     }
 }
 
+TEST(solver, seeks_the_least_peak_only_below_its_cutoff) {
+    int over_limit = 0;
+    for (int seed = 0; seed < 300; seed++) {
+        Dice dice = {seed};
+        SolverProblem problem = small_problem(&dice);
+        problem.memory_limit = 0;
+        const int64_t least = brute_force(&problem).least_peak;
+        if (least > 0 && least < INT64_MAX) {
+            SolverOptions options = {.work = AMPLE.work, .peak_cutoff = least};
+            CHECK(solve(&problem, options).outcome == SOLVER_CUT_OFF);
+            options.peak_cutoff++;
+            const SolverResult result = solve(&problem, options);
+            CHECK(result.outcome == SOLVER_OVER_LIMIT && result.peak == least);
+            over_limit++;
+        }
+    }
+    CHECK(over_limit > 100);
+}
+
 /* Equal layers, each three branches and a residual path, in a ring as a tied weight makes. Choices that need
  * less memory cost more, and the limit lies between the extremes. */
 static SolverProblem layered_problem(Dice *dice, int layers, int choices) {
