@@ -1,5 +1,6 @@
 #include "api/handles.h"
 
+#include "formats/file.h"
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/instruction_set.h"
 
@@ -146,6 +147,12 @@ static WeftStatus create_job(const char *path, const char *text, WeftJob **resul
 }
 
 WeftStatus weft_job_read(const char *path, WeftJob **job) {
+    if (path && path_has_suffix(path, ".onnx")) {
+        *job = NULL;
+        error_set(call_begin(), STATUS_BAD_INPUT,
+                  "%s: is a model and not a job; `weft init` writes a job for it", path);
+        return call_status();
+    }
     return create_job(path, NULL, job);
 }
 

@@ -88,14 +88,6 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
     arena->cleanups = cleanup;
 }
 
-int64_t arena_bytes(const Arena *arena) {
-    size_t bytes = 0;
-    for (const ArenaChunk *chunk = arena->chunks; chunk; chunk = chunk->previous) {
-        bytes += chunk->used;
-    }
-    return (int64_t)bytes;
-}
-
 void arena_release(Arena *arena) {
     for (ArenaCleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->previous) {
         cleanup->release(cleanup->resource);

@@ -28,9 +28,6 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3) __at
 /* Has arena_release call `release(resource)`, latest first, while the arena's memory is still there. */
 void arena_defer(Arena *arena, void (*release)(void *), void *resource);
 
-/* What its bookkeeping takes, without the bulk memory. */
-int64_t arena_bytes(const Arena *arena);
-
 /* Leaves the arena empty and usable. */
 void arena_release(Arena *arena);
 

@@ -73,22 +73,3 @@ int mapping_axis(const Mapping *mapping, int factor) {
     }
     return -1;
 }
-
-static const char *mappings_text(Arena *arena, const Mapping *mappings, int count) {
-    const char *text = "";
-    for (int index = 0; index < count; index++) {
-        text = arena_format(arena, "%s%s", text, index ? ", " : "");
-        for (int axis = 0; axis < mappings[index].rank; axis++) {
-            int factor = mappings[index].factors[axis];
-            text = arena_format(arena, "%s%s%c%s", text, axis ? " " : "",
-                                factor == NO_FACTOR ? '_' : 'a' + factor,
-                                mappings[index].windows[axis] ? "~" : "");
-        }
-    }
-    return text;
-}
-
-const char *rule_text(Arena *arena, const Rule *rule) {
-    return arena_format(arena, "%s -> %s", mappings_text(arena, rule->operands, rule->operand_count),
-                        mappings_text(arena, rule->results, rule->result_count));
-}

@@ -80,7 +80,4 @@ Shape rule_shape(const Rule *rule, const Mapping *mapping);
 /* The first dimension that maps onto the factor, or -1. */
 int mapping_axis(const Mapping *mapping, int factor);
 
-/* "a b, b c -> a c" */
-const char *rule_text(Arena *arena, const Rule *rule);
-
 #endif

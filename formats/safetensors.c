@@ -5,6 +5,8 @@
 #include <jansson.h>
 #include <string.h>
 
+static const char METADATA_KEY[] = "__metadata__";
+
 static bool read_shape(const json_t *list, Shape *shape) {
     if (!json_is_array(list) || json_array_size(list) > MAX_RANK) {
         return false;
@@ -50,14 +52,13 @@ static bool read_entry(Safetensors *contents, const char *name, json_t *descript
     return true;
 }
 
-static bool read_notes(Safetensors *contents, json_t *notes, Error *error) {
+static bool check_metadata(json_t *metadata, Error *error) {
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(notes, key, value) {
+    json_object_foreach(metadata, key, value) {
         if (!json_is_string(value)) {
             return REFUSE(error, "the metadata '%s' is not text", key);
         }
-        safetensors_add_note(contents, key, json_string_value(value));
     }
     return true;
 }
@@ -69,8 +70,8 @@ static bool read_entries(Safetensors *contents, json_t *header, Error *error) {
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(header, name, value) {
-        bool read = strcmp(name, SAFETENSORS_NOTES_KEY) ? read_entry(contents, name, value, error)
-                                                        : read_notes(contents, value, error);
+        bool read = strcmp(name, METADATA_KEY) ? read_entry(contents, name, value, error)
+                                               : check_metadata(value, error);
         if (!read) {
             return false;
         }
@@ -85,7 +86,8 @@ static bool read_header(Safetensors *contents, Error *error) {
     }
     memcpy(&length, contents->header, sizeof length);
     if (length > SAFETENSORS_MAX_HEADER) {
-        return REFUSE(error, "is not a safetensors file: its header would pass the limit of 100 MB");
+        return REFUSE(error, "is not a safetensors file, as safetensors.torch.save_file writes: its header "
+                             "would pass the limit of 100 MB");
     }
     contents->header_size = (int64_t)(sizeof length + length);
     if (contents->header_size > contents->size) {
@@ -131,16 +133,10 @@ void safetensors_add(Safetensors *contents, const char *name, DType dtype, Shape
     LIST_PUSH(arena, &contents->entries, entry);
 }
 
-void safetensors_add_note(Safetensors *contents, const char *key, const char *value) {
-    Arena *arena = contents->names.arena;
-    SafetensorsNote note = {.key = arena_format(arena, "%s", key), .value = arena_format(arena, "%s", value)};
-    LIST_PUSH(arena, &contents->notes, note);
-}
-
 bool safetensors_index(Safetensors *contents, Error *error) {
     for (int index = 0; index < contents->entries.count; index++) {
         SafetensorsEntry *entry = &contents->entries.items[index];
-        if (safetensors_entry(contents, entry->name) || !strcmp(entry->name, SAFETENSORS_NOTES_KEY)) {
+        if (safetensors_entry(contents, entry->name) || !strcmp(entry->name, METADATA_KEY)) {
             return REFUSE(error, "the name '%s' would appear twice in a safetensors file", entry->name);
         }
         table_put_name(&contents->names, entry->name, entry);
@@ -155,13 +151,4 @@ const SafetensorsEntry *safetensors_entry(const Safetensors *contents, const cha
 const Tensor *safetensors_find(const Safetensors *contents, const char *name) {
     const SafetensorsEntry *entry = safetensors_entry(contents, name);
     return entry ? &entry->tensor : NULL;
-}
-
-const char *safetensors_note(const Safetensors *contents, const char *key) {
-    for (int index = 0; index < contents->notes.count; index++) {
-        if (!strcmp(contents->notes.items[index].key, key)) {
-            return contents->notes.items[index].value;
-        }
-    }
-    return NULL;
 }

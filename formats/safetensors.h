@@ -7,7 +7,6 @@
 #include "formats/file.h"
 
 enum { SAFETENSORS_MAX_HEADER = 100000000 }; /* The format's own limit, in bytes. */
-#define SAFETENSORS_NOTES_KEY "__metadata__"
 
 typedef struct {
     const char *name;
@@ -15,16 +14,10 @@ typedef struct {
     int64_t offset; /* Of its first byte in the file. */
 } SafetensorsEntry;
 
-typedef struct {
-    const char *key;
-    const char *value;
-} SafetensorsNote;
-
-/* A file's contents. `notes` are its metadata. */
+/* A file's contents, without its metadata. */
 typedef struct {
     const char *path;
     LIST(SafetensorsEntry) entries;
-    LIST(SafetensorsNote) notes;
     Table names;
     const char *header; /* The bytes before the first tensor. */
     int64_t header_size;
@@ -38,17 +31,15 @@ Safetensors *safetensors_parse(Arena *arena, const MappedFile *file, Error *erro
 /* Each gives NULL if there is none of that name. */
 const SafetensorsEntry *safetensors_entry(const Safetensors *contents, const char *name);
 const Tensor *safetensors_find(const Safetensors *contents, const char *name);
-const char *safetensors_note(const Safetensors *contents, const char *key);
 
 /* Writing takes these steps, with the ranks agreeing on success between them:
- *   1. every rank: safetensors_begin, the same safetensors_add and _add_note calls, safetensors_lay_out;
- *   2. one rank:   safetensors_create, usually at a file_draft_path;
+ *   1. every rank: safetensors_begin, the same safetensors_add calls, safetensors_lay_out;
+ *   2. one rank:   file_create_outline with safetensors_outline, usually at a file_draft_path;
  *   3. every rank: file_open with FILE_UPDATE, safetensors_write for each of its blocks, file_sync;
  *   4. one rank:   file_commit.
  * Entries keep the order in which they were added, and their tensors have no data. */
 Safetensors *safetensors_begin(Arena *arena);
 void safetensors_add(Safetensors *contents, const char *name, DType dtype, Shape shape);
-void safetensors_add_note(Safetensors *contents, const char *key, const char *value);
 
 /* Makes the entries findable by name, as opening and laying out both do. */
 bool safetensors_index(Safetensors *contents, Error *error);
@@ -56,16 +47,10 @@ bool safetensors_index(Safetensors *contents, Error *error);
 /* Settles the header and the offsets. Refuses a name that repeats or is not UTF-8. */
 bool safetensors_lay_out(Safetensors *contents, Error *error);
 
-/* Writes the header and gives the file its full size. What no block covers reads as zeros. */
-bool safetensors_create(const Safetensors *contents, const char *path, Error *error);
 FileOutline safetensors_outline(const Safetensors *contents);
 
 /* Writes a block with any strides and type to its place in the entry. A NULL region is the whole tensor. */
 bool safetensors_write(const File *file, const SafetensorsEntry *entry, const Region *region,
                        const Tensor *block, Error *error);
-
-/* All four steps, for whole tensors in one process. */
-bool safetensors_save(const char *path, const char *const *names, const Tensor *tensors, int count,
-                      Error *error);
 
 #endif

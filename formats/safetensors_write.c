@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <jansson.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     HEADER_ALIGNMENT = 64, /* The first tensor starts on a cache line. */
@@ -28,16 +27,6 @@ static json_t *describe_entry(const SafetensorsEntry *entry) {
 }
 
 static bool describe(const Safetensors *contents, json_t *header, Error *error) {
-    if (contents->notes.count) {
-        json_object_set_new(header, SAFETENSORS_NOTES_KEY, json_object());
-    }
-    for (int index = 0; index < contents->notes.count; index++) {
-        const SafetensorsNote *note = &contents->notes.items[index];
-        json_t *notes = json_object_get(header, SAFETENSORS_NOTES_KEY);
-        if (json_object_set_new(notes, note->key, json_string(note->value))) {
-            return REFUSE(error, "the metadata '%s' is not UTF-8, as safetensors needs", note->key);
-        }
-    }
     for (int index = 0; index < contents->entries.count; index++) {
         const SafetensorsEntry *entry = &contents->entries.items[index];
         if (json_object_set_new(header, entry->name, describe_entry(entry))) {
@@ -95,10 +84,6 @@ bool safetensors_lay_out(Safetensors *contents, Error *error) {
 FileOutline safetensors_outline(const Safetensors *contents) {
     return (FileOutline){
         .header = contents->header, .header_size = contents->header_size, .size = contents->size};
-}
-
-bool safetensors_create(const Safetensors *contents, const char *path, Error *error) {
-    return file_create_outline(path, safetensors_outline(contents), error);
 }
 
 typedef struct {
@@ -169,32 +154,4 @@ bool safetensors_write(const File *file, const SafetensorsEntry *entry, const Re
     region_visit(region, block, &place, write_piece, &writer);
     arena_release(&scratch);
     return !writer.failed;
-}
-
-static bool write_all(Arena *arena, const Safetensors *contents, const char *path, const Tensor *tensors,
-                      Error *error) {
-    const File *file =
-        safetensors_create(contents, path, error) ? file_open(arena, path, FILE_UPDATE, error) : NULL;
-    bool written = file != NULL;
-    for (int index = 0; written && index < contents->entries.count; index++) {
-        written = safetensors_write(file, &contents->entries.items[index], NULL, &tensors[index], error);
-    }
-    return written && file_sync(file, error);
-}
-
-bool safetensors_save(const char *path, const char *const *names, const Tensor *tensors, int count,
-                      Error *error) {
-    Arena scratch = {0};
-    Safetensors *contents = safetensors_begin(&scratch);
-    for (int index = 0; index < count; index++) {
-        safetensors_add(contents, names[index], tensors[index].dtype, tensors[index].shape);
-    }
-    const char *draft = file_draft_path(&scratch, path);
-    bool saved = safetensors_lay_out(contents, error) &&
-                 write_all(&scratch, contents, draft, tensors, error) && file_commit(draft, path, error);
-    if (!saved) {
-        unlink(draft);
-    }
-    arena_release(&scratch);
-    return saved;
 }

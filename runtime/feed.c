@@ -4,6 +4,7 @@
 
 #include <Random123/philox.h>
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     ROUNDS = 8,
@@ -190,9 +191,27 @@ typedef struct {
     int64_t value;
 } Finding;
 
-/* The batch's first value that is allowed, or else its first that is not. */
-static Finding find(const Feed *feed, int64_t step, const Samples *samples, AllowedValues allowed,
-                    bool wanted, Error *error) {
+typedef bool Test(const Tensor *values, int64_t index, const void *context);
+
+static bool is_forbidden(const Tensor *values, int64_t index, const void *context) {
+    const AllowedValues *allowed = context;
+    int64_t value = tensor_integer(values, index);
+    return (value < allowed->low || value >= allowed->end) &&
+           !(allowed->ignores && value == allowed->ignored);
+}
+
+static bool is_equal(const Tensor *values, int64_t index, const void *value) {
+    return tensor_integer(values, index) == *(const int64_t *)value;
+}
+
+static bool is_nan(const Tensor *values, int64_t index, const void *unused) {
+    (void)unused;
+    return isnan(tensor_real(values, index));
+}
+
+/* The batch's first value that passes the test. */
+static Finding find(const Feed *feed, int64_t step, const Samples *samples, Test *test, const void *context,
+                    Error *error) {
     Finding finding = {.sample = -1};
     bool read = true;
     for (int64_t row = 0; read && finding.sample < 0 && row < feed_valid_rows(feed, step); row++) {
@@ -201,10 +220,8 @@ static Finding find(const Feed *feed, int64_t step, const Samples *samples, Allo
         int64_t sample = feed_sample(feed, step, row);
         read = samples_take(&scratch, samples, sample, 1, &values, error);
         for (int64_t index = 0; read && finding.sample < 0 && index < shape_count(&values.shape); index++) {
-            int64_t value = tensor_integer(&values, index);
-            if (wanted == ((value >= allowed.low && value < allowed.end) ||
-                           (allowed.ignores && value == allowed.ignored))) {
-                finding = (Finding){.sample = sample, .value = value};
+            if (test(&values, index, context)) {
+                finding = (Finding){.sample = sample, .value = tensor_integer(&values, index)};
             }
         }
         arena_release(&scratch);
@@ -214,7 +231,7 @@ static Finding find(const Feed *feed, int64_t step, const Samples *samples, Allo
 
 bool feed_check_values(const Feed *feed, int64_t step, const Samples *samples, AllowedValues allowed,
                        Error *error) {
-    Finding finding = find(feed, step, samples, allowed, false, error);
+    Finding finding = find(feed, step, samples, is_forbidden, &allowed, error);
     if (finding.sample >= 0) {
         Arena scratch = {0};
         error_set(error, STATUS_BAD_INPUT,
@@ -227,7 +244,9 @@ bool feed_check_values(const Feed *feed, int64_t step, const Samples *samples, A
 }
 
 int64_t feed_find_value(const Feed *feed, int64_t step, const Samples *samples, int64_t value) {
-    Error unreported = {0};
-    return find(feed, step, samples, (AllowedValues){.ignores = true, .ignored = value}, true, &unreported)
-        .sample;
+    return find(feed, step, samples, is_equal, &value, &(Error){0}).sample;
+}
+
+int64_t feed_find_nan(const Feed *feed, int64_t step, const Samples *samples) {
+    return find(feed, step, samples, is_nan, NULL, &(Error){0}).sample;
 }

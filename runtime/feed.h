@@ -50,11 +50,12 @@ typedef struct {
     int64_t ignored;
 } AllowedValues;
 
-/* Both are for after a step has met a bad label or index, and read the whole batch again. The first refuses
- * the batch's first value that is not allowed, naming the file, the sample and the value. The second gives
- * the first sample that holds `value`, for samples_describe, or -1. */
+/* These are for after a step has failed, and read the whole batch again. The first refuses the batch's first
+ * value that is not allowed, naming the file, the sample and the value. The others give the first sample that
+ * holds `value`, or a NaN, for samples_describe, or -1. */
 bool feed_check_values(const Feed *feed, int64_t step, const Samples *samples, AllowedValues allowed,
                        Error *error);
 int64_t feed_find_value(const Feed *feed, int64_t step, const Samples *samples, int64_t value);
+int64_t feed_find_nan(const Feed *feed, int64_t step, const Samples *samples);
 
 #endif

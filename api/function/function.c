@@ -62,7 +62,8 @@ WeftFunction *weft_module(const char *name, WeftFunction *function) {
     return module;
 }
 
-Values trace_values(Trace *trace, const WeftList *list) {
+/* The values of a list's tensors, with a sparse one's indices before its values. */
+static Values trace_values(Trace *trace, const WeftList *list) {
     Values values = {0};
     for (int index = 0; index < list->count; index++) {
         WeftTensor *item = list->items[index];

@@ -19,8 +19,6 @@ struct WeftFunction {
 /* A function that `call` runs within a trace. NULL if `inner` is. */
 WeftFunction *function_transform(WeftFunction *inner, Caller *call);
 
-/* The values of a list's tensors, with a sparse one's indices before its values. */
 typedef LIST(Value *) Values;
-Values trace_values(Trace *trace, const WeftList *list);
 
 #endif

@@ -24,6 +24,10 @@ static bool is_logical(Map map) {
     return map == MAP_NOT || map == MAP_AND || map == MAP_OR || map == MAP_XOR;
 }
 
+static bool is_negative_number(const WeftTensor *x) {
+    return x->weak && x->tensor.data && tensor_integer(&x->tensor, 0) < 0;
+}
+
 static DType operand_type(Map map, WeftTensor *const *operands) {
     const MapInfo *info = map_info(map);
     const int skipped = info->traits & SELECTS ? 1 : 0;
@@ -35,7 +39,10 @@ static DType operand_type(Map map, WeftTensor *const *operands) {
         return map == MAP_DIVIDE ? DTYPE_F64 : promote_to_float(dtype);
     }
     if (info->traits & TRUTH && info->operand_count == 2 && (operands[0]->weak || operands[1]->weak)) {
-        return dtype == DTYPE_U64 ? dtype : DTYPE_I64; /* So that a number out of range still compares. */
+        /* So that a number out of range still compares. */
+        return dtype != DTYPE_U64                                                   ? DTYPE_I64
+               : is_negative_number(operands[0]) || is_negative_number(operands[1]) ? DTYPE_F64
+                                                                                    : dtype;
     }
     return dtype == DTYPE_BOOL && (map == MAP_POWER || map == MAP_FLOOR_DIVIDE || map == MAP_MODULO)
                ? DTYPE_I8

@@ -33,7 +33,8 @@ static void finish_holder(Object *object) {
     weft_release(((Holder *)object)->kept);
 }
 
-void *object_adopt(void *object) {
+/* Has the current scope keep an object that it did not make. Returns the object. */
+static void *object_adopt(void *object) {
     Holder *holder = object ? object_create(sizeof *holder, sizeof *holder, finish_holder) : NULL;
     if (holder) {
         holder->kept = weft_keep(object);

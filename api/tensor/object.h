@@ -16,9 +16,6 @@ typedef struct Object {
 /* Belongs to the current scope. Only `zeroed` bytes of it start as zeros. `finish` may be NULL. */
 void *object_create(size_t zeroed, size_t bytes, void (*finish)(Object *object));
 
-/* Has the current scope keep an object that it did not make. Returns the object. */
-void *object_adopt(void *object);
-
 /* Replaces this thread's failure by one of bad input. The macro evaluates to NULL. */
 void record_refusal(const char *format, ...) PRINTF_LIKE(1, 2);
 #define REFUSE_CALL(...) (record_refusal(__VA_ARGS__), NULL)

@@ -208,10 +208,6 @@ Samples *samples_open(Arena *arena, const char *name, const Entry *value, const 
     return open_samples(samples_create(arena, name), path->text, options, job_path, error);
 }
 
-Samples *samples_open_path(Arena *arena, const char *name, const char *path, Error *error) {
-    return open_samples(samples_create(arena, name), path, NULL, NULL, error);
-}
-
 Samples *samples_of_tensor(Arena *arena, const char *name, const Tensor *tensor, Error *error) {
     Samples *samples = samples_create(arena, name);
     samples->place = arena_format(arena, "'%s'", name);

@@ -25,9 +25,6 @@ typedef struct {
  * `job_path`, which may be NULL. Everything lives in the arena. */
 Samples *samples_open(Arena *arena, const char *name, const Entry *value, const char *job_path, Error *error);
 
-/* The same for a bare path. */
-Samples *samples_open_path(Arena *arena, const char *name, const char *path, Error *error);
-
 /* Over memory that outlives the arena's use, with any strides. The first axis counts samples. */
 Samples *samples_of_tensor(Arena *arena, const char *name, const Tensor *tensor, Error *error);
 

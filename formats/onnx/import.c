@@ -208,6 +208,16 @@ static void import_outputs(Importer *importer, const Scope *scope) {
     }
 }
 
+Update *import_update(Importer *importer, Value *buffer) {
+    Graph *graph = importer->graph;
+    void **slot = table_slot(&importer->updates, &buffer, sizeof buffer);
+    if (!*slot) {
+        *slot = arena_copy(graph->arena, &graph->updates.count, sizeof(int));
+        graph_add_update(graph, buffer, buffer);
+    }
+    return &graph->updates.items[*(int *)*slot];
+}
+
 /* The file lacks a buffer that is only written, which the trained weights need all the same. */
 static void import_mutation(Importer *importer, const Scope *scope, Mutation mutation) {
     Graph *graph = importer->graph;
@@ -228,9 +238,7 @@ static void import_mutation(Importer *importer, const Scope *scope, Mutation mut
                      importer->model->place, mutation.buffer);
         return;
     }
-    *table_slot(&importer->updates, &buffer, sizeof buffer) =
-        arena_copy(graph->arena, &graph->updates.count, sizeof(int));
-    graph_add_update(graph, buffer, build_cast(graph, value, buffer->dtype));
+    import_update(importer, buffer)->value = build_cast(graph, value, buffer->dtype);
 }
 
 static void import_graph(Importer *importer, Scope *scope) {

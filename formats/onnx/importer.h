@@ -56,6 +56,9 @@ void import_nodes(Importer *importer, Scope *scope, Onnx__Node *const *nodes, si
  * or its origin. */
 Value *import_stop_gradient(Importer *importer, Value *value, const char *name, const Origin *origin);
 
+/* What a training step writes into the buffer, which starts as the buffer itself. */
+Update *import_update(Importer *importer, Value *buffer);
+
 /* A constant with the stored elements, widened and aligned. */
 Value *import_constant(Graph *graph, const Initial *initial);
 

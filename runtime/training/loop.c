@@ -11,6 +11,23 @@ static double lap(double *mark) {
     return *mark - start;
 }
 
+/* The likely cause of a loss that is not finite. */
+static const char *explain_loss(Arena *arena, const TrainingLoop *loop) {
+    const Runner *trainer = loop->trainer;
+    for (int i = 0; i < trainer->dataset.count; i++) {
+        const Samples *samples = trainer->dataset.items[i];
+        bool examined = dtype_is_float(samples->dtype) && samples->count == trainer->feed.sample_count;
+        int64_t sample = examined ? feed_find_nan(&trainer->feed, loop->done, samples) : -1;
+        if (sample >= 0) {
+            return arena_format(arena, "%s: '%s' has a NaN", samples_describe(arena, samples, sample),
+                                samples->name);
+        }
+    }
+    return loop->done ? "lower optimizer.lr, set optimizer.clip_norm, or look for values that are not finite "
+                        "in the data"
+                      : "look for values that are not finite in the data and the weights";
+}
+
 static bool run_step(TrainingLoop *loop, double *mark, Error *error) {
     for (int i = 0; i < loop->coefficients.count; i++) {
         const Coefficient *coefficient = &loop->coefficients.items[i];
@@ -23,11 +40,11 @@ static bool run_step(TrainingLoop *loop, double *mark, Error *error) {
         return false;
     }
     if (!isfinite(milestone.loss)) {
-        return FAIL(error, "the loss is %s at step %" PRId64 ", so training stopped; %s",
-                    isnan(milestone.loss) ? "NaN" : "infinite", milestone.step,
-                    loop->done ? "lower optimizer.lr, set optimizer.clip_norm, or look for values that are "
-                                 "not finite in the data"
-                               : "look for values that are not finite in the data and the weights");
+        Arena scratch = {0};
+        error_set(error, STATUS_FAILED, "the loss is %s at step %" PRId64 ", so training stopped; %s",
+                  isnan(milestone.loss) ? "NaN" : "infinite", milestone.step, explain_loss(&scratch, loop));
+        arena_release(&scratch);
+        return false;
     }
     loop->done++;
     milestone.seconds = lap(mark);

@@ -13,6 +13,7 @@ TEST(errors, command_line) {
     CHECK(strstr(WEFT("--help").out, "weft train JOB") != NULL);
     CHECK(strstr(WEFT("--version").out, WEFT_VERSION) != NULL);
     CHECK_STOPPED(WEFT("trian", "job.yaml"), 2, "unknown command 'trian'");
+    CHECK_STOPPED(WEFT("plan", "model.onnx"), 2, "`weft init` writes a job");
     CHECK_STOPPED(WEFT("train"), 2, "train needs a job file");
     CHECK_STOPPED(WEFT("train", "job.yaml", "--fast"), 2, "unknown option '--fast'");
     CHECK_STOPPED(WEFT("grad", "job.yaml", "--out", "out"), 2, "grad needs --inputs (");
@@ -70,7 +71,9 @@ TEST(errors, a_loss_that_is_not_finite_stops_the_run) {
     LinearModel model = linear_model_create();
     tensor_set_real(&model.x, (int64_t)BATCH * FEATURES, NAN);
     linear_model_save_data(&model);
-    CHECK_STOPPED(WEFT("train", model.job, "--ranks=2"), 1, "the loss is NaN at step 2");
+    Outcome outcome = WEFT("train", model.job, "--ranks=2");
+    CHECK_STOPPED(outcome, 1, "the loss is NaN at step 2");
+    CHECK(strstr(outcome.errors, "data.safetensors: sample 5: 'x' has a NaN") != NULL);
     CHECK(!file_exists(TEXT("%s/model.safetensors", model.run)));
 }
 

@@ -1,5 +1,6 @@
 #include "tests/support/values.h"
 
+#include "formats/safetensors.h"
 #include "tests/support/test.h"
 
 #include <math.h>
@@ -79,4 +80,21 @@ double tensor_distance(const Tensor *got, const Tensor *expected, double floor) 
     }
     arena_release(&arena);
     return worst == 0 ? 0 : worst / scale;
+}
+
+bool safetensors_save(const char *path, const char *const *names, const Tensor *tensors, int count,
+                      Error *error) {
+    Arena scratch = {0};
+    Safetensors *contents = safetensors_begin(&scratch);
+    for (int index = 0; index < count; index++) {
+        safetensors_add(contents, names[index], tensors[index].dtype, tensors[index].shape);
+    }
+    bool saved = safetensors_lay_out(contents, error) &&
+                 file_create_outline(path, safetensors_outline(contents), error);
+    const File *file = saved ? file_open(&scratch, path, FILE_UPDATE, error) : NULL;
+    for (int index = 0; file && saved && index < count; index++) {
+        saved = safetensors_write(file, &contents->entries.items[index], NULL, &tensors[index], error);
+    }
+    arena_release(&scratch);
+    return file && saved;
 }

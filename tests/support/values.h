@@ -23,4 +23,8 @@ Tensor tensor_of(DType dtype, Shape shape, const double *elements);
  * infinite if the shapes differ, or the places of NaN and infinities. */
 double tensor_distance(const Tensor *got, const Tensor *expected, double floor);
 
+/* Writes whole tensors in one process. */
+bool safetensors_save(const char *path, const char *const *names, const Tensor *tensors, int count,
+                      Error *error);
+
 #endif

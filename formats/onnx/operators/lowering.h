@@ -65,7 +65,7 @@ struct Lowering {
 /* The table of operators */
 
 /* Each family ends with a row that has no name. */
-extern const Operator ATTENTION_OPERATORS[], CONTROL_OPERATORS[], ELEMENTWISE_OPERATORS[],
+extern const Operator ATTENTION_OPERATORS[], CALL_OPERATORS[], CONTROL_OPERATORS[], ELEMENTWISE_OPERATORS[],
     FOURIER_OPERATORS[], GRID_OPERATORS[], LINEAR_OPERATORS[], LOOKUP_OPERATORS[], LOSS_OPERATORS[],
     MOVEMENT_OPERATORS[], NORM_OPERATORS[], RANDOM_OPERATORS[], RECURRENT_OPERATORS[], REDUCTION_OPERATORS[],
     RESIZE_OPERATORS[], SEQUENCE_OPERATORS[], SHAPE_OPERATORS[], SOURCE_OPERATORS[], SPREADING_OPERATORS[],
@@ -195,14 +195,17 @@ Integers equal_parts(Lowering *node, int64_t extent, int64_t size, int count);
 /* The data with the updates at the indices along the axis. Of several for one place, the last wins. */
 Value *overwrite(Lowering *node, Value *data, Value *indices, Value *updates, int axis);
 
-/* A square root whose gradient at 0 is 0, as that of a norm is in PyTorch. */
-Value *root_of_squares(Lowering *node, Value *squares);
-
 /* The value behind Identity and Cast nodes. */
 Value *behind_copies(Value *x);
 
 /* Whether `mask` / `chance` is an exporter's spelling of a dropout's multiplier. */
 bool is_dropout_multiplier(Value *mask, const Value *chance);
+
+/* For a node with a body. The prefix is what goes before the names in it. */
+Datum input_datum(const Lowering *node, int index);
+void set_output(Lowering *node, size_t index, Datum datum);
+Scope inner_scope(Lowering *node, Arena *arena, const char *prefix);
+const char *own_prefix(Lowering *node);
 
 /* Lowers a Loop that is PyTorch's EmbeddingBag, or returns NULL. */
 Value *lower_embedding_bag(Lowering *node, const Onnx__Graph *body);

@@ -96,13 +96,7 @@ static Value *moving_average(Lowering *node, Value *running, Value *statistic, d
 
 /* A module that runs twice in a step moves its statistics twice. */
 static void update_buffer(Lowering *node, Value *buffer, Value *statistic, double correction) {
-    Graph *graph = node->graph;
-    void **slot = table_slot(&node->importer->updates, &buffer, sizeof buffer);
-    if (!*slot) {
-        *slot = arena_copy(graph->arena, &graph->updates.count, sizeof(int));
-        graph_add_update(graph, buffer, buffer);
-    }
-    Update *update = &graph->updates.items[*(int *)*slot];
+    Update *update = import_update(node->importer, buffer);
     update->value = moving_average(node, update->value, statistic, correction);
 }
 

@@ -58,7 +58,8 @@ static Value *lower_sum_square(Lowering *node) {
     return reduce(node, REDUCE_SUM, build_multiply(node->graph, node->inputs[0], node->inputs[0]));
 }
 
-Value *root_of_squares(Lowering *node, Value *squares) {
+/* A square root whose gradient at 0 is 0, as that of a norm is in PyTorch. */
+static Value *root_of_squares(Lowering *node, Value *squares) {
     Value *zero = build_with_scalar(node->graph, MAP_EQUAL, squares, 0);
     Value *nonzero = build_where(node->graph, zero, scalar_like(node, squares, 1), squares);
     return build_where(node->graph, zero, scalar_like(node, squares, 0),

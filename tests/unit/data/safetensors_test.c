@@ -37,9 +37,9 @@ static void check_block(Dice *dice, Shape shape, const Region *region) {
     Safetensors *contents = safetensors_begin(test_arena);
     safetensors_add(contents, "before", DTYPE_F64, SHAPE(3));
     safetensors_add(contents, "w", DTYPE_F32, shape);
-    safetensors_add_note(contents, "step", "7");
     const char *path = test_path("blocks");
-    REQUIRE(safetensors_lay_out(contents, test_error) && safetensors_create(contents, path, test_error));
+    REQUIRE(safetensors_lay_out(contents, test_error) &&
+            file_create_outline(path, safetensors_outline(contents), test_error));
 
     Tensor values = counting_tensor(DTYPE_I32, region_shape(region), 1009);
     Tensor block = random_block(dice, dice_chance(dice, 0.7) ? DTYPE_F32 : DTYPE_F64, values.shape);
@@ -51,8 +51,7 @@ static void check_block(Dice *dice, Shape shape, const Region *region) {
     const File *file = file_open(&scratch, path, FILE_UPDATE, test_error);
     CHECK(file && safetensors_write(file, safetensors_entry(contents, "w"), region, &block, test_error));
     const Safetensors *read = safetensors_open(&scratch, path, test_error);
-    CHECK(read && !strcmp(safetensors_note(read, "step"), "7") &&
-          !memcmp(safetensors_find(read, "w")->data, expected.data, tensor_bytes(&expected)));
+    CHECK(read && !memcmp(safetensors_find(read, "w")->data, expected.data, tensor_bytes(&expected)));
     arena_release(&scratch);
 }
 
@@ -75,7 +74,7 @@ TEST(safetensors, a_block_larger_than_the_stage_goes_in_pieces) {
     Safetensors *contents = safetensors_begin(test_arena);
     safetensors_add(contents, "w", DTYPE_I32, shape);
     REQUIRE(safetensors_lay_out(contents, test_error) &&
-            safetensors_create(contents, test_path("w"), test_error));
+            file_create_outline(test_path("w"), safetensors_outline(contents), test_error));
     const File *file = file_open(test_arena, test_path("w"), FILE_UPDATE, test_error);
     REQUIRE(file && safetensors_write(file, &contents->entries.items[0], &region, &block, test_error));
     const Safetensors *read = safetensors_open(test_arena, test_path("w"), test_error);

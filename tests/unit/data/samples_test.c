@@ -88,7 +88,8 @@ TEST(samples, a_large_file_is_read_without_being_resident) {
     Safetensors *contents = safetensors_begin(test_arena);
     safetensors_add(contents, "x", DTYPE_F32, SHAPE(COUNT, ROWS, COLUMNS));
     const char *path = test_path("large.safetensors");
-    REQUIRE(safetensors_lay_out(contents, test_error) && safetensors_create(contents, path, test_error));
+    REQUIRE(safetensors_lay_out(contents, test_error) &&
+            file_create_outline(path, safetensors_outline(contents), test_error));
     const File *file = file_open(test_arena, path, FILE_UPDATE, test_error);
     REQUIRE(file && file_write_at(file, contents->size - tensor_bytes(&last), last.data, tensor_bytes(&last),
                                   test_error));

@@ -30,6 +30,7 @@ TEST(eager, types_are_promoted_as_in_numpy) {
     CHECK_TEXT(weft_add(one(WEFT_I8), weft_real(0.5)), "f64 [1]\n[1.5]");
     CHECK_TEXT(weft_add(one(WEFT_BOOL), one(WEFT_BOOL)), "bool [1]\n[true]");
     CHECK_TEXT(weft_less(one(WEFT_U8), weft_integer(300)), "bool [1]\n[true]");
+    CHECK_TEXT(weft_greater(one(WEFT_U64), weft_integer(-1)), "bool [1]\n[true]");
     CHECK_FAILS(!weft_add(one(WEFT_U8), weft_integer(256)), "256 does not fit u8");
 }
 
