@@ -61,4 +61,12 @@ typedef struct {
     int64_t end;
 } Interval;
 
+/* The shortest interval that has both. An empty one adds nothing. */
+static inline Interval interval_hull(Interval a, Interval b) {
+    if (a.start >= a.end || b.start >= b.end) {
+        return a.start >= a.end ? b : a;
+    }
+    return (Interval){a.start < b.start ? a.start : b.start, a.end > b.end ? a.end : b.end};
+}
+
 #endif

@@ -1,6 +1,7 @@
 #include "formats/file.h"
 
 #include "core/integer.h"
+#include "formats/write_behind.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,8 @@
 
 /* Touching a page maps its neighbours too, this far. It is also a multiple of every page size. */
 enum { FAULT_AROUND = 64 << 10 };
+
+enum { WRITTEN_AT_ONCE = 8 << 20 }; /* So that the disk starts on a large tensor early. */
 
 static void close_file(void *file) {
     close(((File *)file)->descriptor);
@@ -64,7 +67,9 @@ File *file_open(Arena *arena, const char *path, FileMode mode, Error *error) {
         error_set(error, STATUS_FAILED, "%s: cannot be written: %s", path, strerror(errno));
         return NULL;
     }
-    return keep_file(arena, path, descriptor);
+    File *file = keep_file(arena, path, descriptor);
+    file->behind = mode == FILE_UPDATE ? ARENA_NEW(arena, WriteBehind) : NULL;
+    return file;
 }
 
 /* Dropping pages that no file backs would zero them, so file_drop checks against all live mappings. */
@@ -163,8 +168,11 @@ int64_t file_blocks_fetched(void) {
 
 bool file_write_at(const File *file, int64_t offset, const void *bytes, int64_t size, Error *error) {
     for (int64_t done = 0; done < size;) {
-        ssize_t count = pwrite(file->descriptor, (const char *)bytes + done, size - done, offset + done);
-        if (count < 0 && errno != EINTR) {
+        ssize_t count = pwrite(file->descriptor, (const char *)bytes + done,
+                               smaller(size - done, WRITTEN_AT_ONCE), offset + done);
+        const Interval written = {offset + done, offset + done + larger(count, 0)};
+        if (count < 0 ? errno != EINTR
+                      : file->behind && !write_behind(file->behind, file->descriptor, written)) {
             return FAIL(error, "%s: cannot be written: %s", file->path, strerror(errno));
         }
         done += larger(count, 0);

@@ -19,15 +19,16 @@ bool file_map(Arena *arena, const char *path, MappedFile *file, Error *error);
 void file_drop(const void *start, int64_t size);
 void file_drop_tensor(const Tensor *tensor);
 
-/* An open file that closes with its arena. Threads may share it. */
+/* An open file that closes with its arena. Threads may share it to read. */
 typedef struct {
     const char *path;
     int descriptor;
+    struct WriteBehind *behind; /* Under FILE_UPDATE. */
 } File;
 
 typedef enum {
     FILE_READ,    /* A regular file. */
-    FILE_UPDATE,  /* One that exists, to be written in place. */
+    FILE_UPDATE,  /* One that exists, to be written in place and not read soon. */
     FILE_CREATE,  /* A new or emptied one. */
     FILE_SCRATCH, /* One without a name, in the folder `path`. */
 } FileMode;

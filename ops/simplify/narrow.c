@@ -2,7 +2,6 @@
  * part of each free factor that its results' boxes have. */
 #include "ops/simplify/narrow.h"
 
-#include "core/integer.h"
 #include "ops/primitives/slice.h"
 #include "ops/primitives/view.h"
 #include "ops/simplify/match.h"
@@ -21,14 +20,6 @@ typedef struct {
 
 static int64_t length(Interval interval) {
     return interval.end - interval.start;
-}
-
-static void include(Interval *hull, Interval more) {
-    if (length(*hull) == 0) {
-        *hull = more;
-    } else if (length(more) > 0) {
-        *hull = (Interval){smaller(hull->start, more.start), larger(hull->end, more.end)};
-    }
 }
 
 static bool may_narrow(const Node *node) {
@@ -54,7 +45,7 @@ static Interval needed_part(const Node *node, const Box *read, int factor) {
     for (int index = 0; separable && index < rule->result_count; index++) {
         const int axis = own_axis(rule, &rule->results[index], node->results[index], factor);
         separable = axis >= 0;
-        include(&part, separable ? read[node->results[index]->id].axes[axis] : whole);
+        part = interval_hull(part, separable ? read[node->results[index]->id].axes[axis] : whole);
     }
     return length(part) > 0 && (double)length(part) <= LARGEST_SHARE * (double)whole.end ? part : whole;
 }
@@ -106,7 +97,7 @@ static Box operand_box(const Node *node, const Space *space, int index) {
 
 static void note_read(Box *read, const Value *value, Box box) {
     for (int axis = 0; axis < value->shape.rank; axis++) {
-        include(&read[value->id].axes[axis], box.axes[axis]);
+        read[value->id].axes[axis] = interval_hull(read[value->id].axes[axis], box.axes[axis]);
     }
 }
 

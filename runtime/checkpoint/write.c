@@ -1,63 +1,24 @@
 #include "runtime/checkpoint/blocks.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 enum {
     STAGE_BYTES = 2 * (MOST_TILE_BYTES + CHECKSUM_BYTES),
     LARGE_BLOCK = 1 << 16, /* Elements. Smaller blocks go along with their neighbours, in one system call. */
-    FLUSH_BYTES = 8 << 20, /* Go to the disk while the next are prepared. */
-    FLUSHES = 4, /* Are under way at once. With the above it bounds the page cache that a rank fills. */
 };
-
-typedef struct {
-    int64_t start;
-    int64_t end;
-} Extent;
 
 typedef struct {
     const File *file;
     const Manifest *manifest;
     Error *error;
     char *stage;
-    Extent staged;  /* Where the stage's bytes belong. */
-    Extent written; /* Spans what was written since the last flush. */
-    int64_t written_bytes;
-    Extent flushed[FLUSHES];
-    int flush_count;
+    Interval staged; /* Where the stage's bytes belong. */
 } Writer;
-
-/* Waiting here would consume a write error, so its result counts. Where the call is unknown, the last sync
- * does all. */
-static void flush_written(Writer *writer) {
-    int descriptor = writer->file->descriptor;
-    Extent *oldest = &writer->flushed[writer->flush_count++ % FLUSHES];
-    sync_file_range(descriptor, writer->written.start, writer->written.end - writer->written.start,
-                    SYNC_FILE_RANGE_WRITE);
-    if (oldest->end) {
-        if (sync_file_range(descriptor, oldest->start, oldest->end - oldest->start,
-                            SYNC_FILE_RANGE_WAIT_BEFORE) &&
-            (errno == EIO || errno == ENOSPC || errno == EDQUOT)) {
-            error_set(writer->error, STATUS_FAILED, "%s: cannot be written: %s", writer->file->path,
-                      strerror(errno));
-        }
-        posix_fadvise(descriptor, oldest->start, oldest->end - oldest->start, POSIX_FADV_DONTNEED);
-    }
-    *oldest = writer->written;
-    writer->written_bytes = 0;
-}
 
 static void write_staged(Writer *writer) {
     int64_t bytes = writer->staged.end - writer->staged.start;
     file_write_at(writer->file, writer->staged.start, writer->stage, bytes, writer->error);
-    writer->written =
-        (Extent){writer->written_bytes ? writer->written.start : writer->staged.start, writer->staged.end};
-    writer->written_bytes += bytes;
-    if (writer->written_bytes >= FLUSH_BYTES) {
-        flush_written(writer);
-    }
 }
 
 /* Room in the stage for these bytes of the file. */

@@ -64,28 +64,32 @@ class UNet(nn.Module):
 
 
 def gpt2() -> nn.Module:
+    """The size of DistilGPT2."""
     return OnlyLogits(transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6, use_cache=False)))
 
 
 def llama() -> nn.Module:
+    """The size of SmolLM2-135M."""
     config = transformers.LlamaConfig(
-        vocab_size=8192,
-        hidden_size=512,
-        intermediate_size=1376,
-        num_hidden_layers=4,
-        num_attention_heads=8,
-        num_key_value_heads=2,
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
         use_cache=False,
     )
     return OnlyLogits(transformers.LlamaForCausalLM(config))
 
 
 def bert() -> nn.Module:
-    config = transformers.BertConfig(num_hidden_layers=3, num_labels=CLASSES)
-    return OnlyLogits(transformers.BertForSequenceClassification(config))
+    """The size of BERT-base."""
+    return OnlyLogits(transformers.BertForSequenceClassification(transformers.BertConfig(num_labels=CLASSES)))
 
 
 def vit() -> nn.Module:
+    """The size of ViT-S/16."""
     config = transformers.ViTConfig(
         hidden_size=384, intermediate_size=1536, num_attention_heads=6, num_labels=CLASSES
     )
@@ -105,8 +109,8 @@ class Case:
 
 CASES = {
     "gpt2": Case(gpt2, (4, SEQUENCE)),
-    "llama": Case(llama, (8, SEQUENCE)),
-    "bert": Case(bert, (8, SEQUENCE)),
+    "llama": Case(llama, (2, 2 * SEQUENCE)),
+    "bert": Case(bert, (4, SEQUENCE)),
     "vit": Case(vit, (4, 3, 224, 224)),
     "resnet18": Case(classifier("resnet18"), (8, 3, 224, 224)),
     "mobilenet": Case(classifier("mobilenet_v3_large"), (16, 3, 224, 224)),
@@ -166,15 +170,22 @@ def torch_training(case: Case, model: nn.Module, batch: tuple[Tensor, Tensor], s
     return statistics.median([seconds_of(step) for _ in range(WARM_UP_STEPS + steps)][WARM_UP_STEPS:])
 
 
-def torch_prediction(model: nn.Module, x: Tensor, steps: int, scratch: Path) -> float:
-    """For a batch, with its outputs written to a file as Weft writes them."""
+def torch_prediction(model: nn.Module, x: Tensor, batches: int, scratch: Path) -> float:
+    """For a batch. As in Weft, the outputs of all batches are on the disk at the end."""
     model.eval()
+    paths = [scratch / f"torch{number}.safetensors" for number in range(batches)]
 
-    def step() -> None:
-        save_file({"out": model(x).contiguous()}, scratch / "torch.safetensors")
+    def run() -> None:
+        for path in paths:
+            save_file({"out": model(x).contiguous()}, path)
+        for path in paths:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
 
     with torch.inference_mode():
-        return statistics.median([seconds_of(step) for _ in range(WARM_UP_STEPS + steps)][WARM_UP_STEPS:])
+        for _ in range(WARM_UP_STEPS):
+            model(x)
+        return seconds_of(run) / batches
 
 
 @dataclass(frozen=True)
@@ -218,7 +229,7 @@ def compare(name: str, arguments: argparse.Namespace, scratch: Path) -> str:
     weft = Weft(arguments.weft.resolve(), arguments.cores, folder / "job.yaml", scratch)
     pairs = [
         (weft.training(steps), torch_training(case, model, batch, steps)),
-        (weft.prediction(batch[0], 3 * steps), torch_prediction(model, batch[0], steps, scratch)),
+        (weft.prediction(batch[0], 3 * steps), torch_prediction(model, batch[0], 3 * steps, scratch)),
     ]
     return "".join(f"{ours * 1e3:10.1f}{theirs * 1e3:10.1f}{theirs / ours:7.2f}x" for ours, theirs in pairs)
 
@@ -240,6 +251,7 @@ def main() -> None:
         "--cores", type=int, default=2, help="Weft's ranks and PyTorch's threads (default: 2)"
     )
     parser.add_argument("--steps", type=int, default=7, help="timed steps, of which the median counts")
+    parser.add_argument("--default-malloc", action="store_true", help="leave PyTorch's allocator untuned")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(CASES):
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
@@ -247,7 +259,8 @@ def main() -> None:
         parser.error("--cores and --steps must be at least 1")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     torch.set_num_threads(arguments.cores)
-    keep_freed_memory()
+    if not arguments.default_malloc:
+        keep_freed_memory()
     print(f"{'ms a batch':12}{'train':>10}{'PyTorch':>10}{'':8}{'predict':>10}{'PyTorch':>10}")
     for name in arguments.models or CASES:
         with tempfile.TemporaryDirectory() as scratch:
