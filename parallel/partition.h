@@ -9,7 +9,4 @@
  * it. */
 Sharded *partition(const Assignment *assignment, Arena *arena);
 
-/* The user's name for a value, or else one made from what it belongs to. */
-const char *value_label(Arena *arena, const Value *value);
-
 #endif

@@ -4,43 +4,16 @@
 #include "strategy/annotations/annotations.h"
 #include "strategy/cuts/propagate.h"
 #include "strategy/cuts/segments.h"
-#include "strategy/saved.h"
 #include "strategy/search/search.h"
+#include "strategy/stages/staging.h"
 
 enum {
-    MICROBATCHES_PER_CHUNK = 4, /* The bubble is then under a tenth of the step. */
     MOST_SAVING_MICROBATCHES = 16,
-    SAMPLE_SHARERS =
-        16, /* Ranks of a large stage that tensor or sequence cuts can be counted on to give one sample. */
     STAGING_NODES = 150000, /* Further stagings are tried until this many nodes have been planned. */
     MOST_STAGINGS = 8,
     MOST_FRUITLESS = 2, /* While nothing fits: stage counts in a row that do not lower the memory. */
     PASSES = 3, /* A micro-batch's work, in forward passes, of which the bubble is one for each stage. */
 };
-
-/* Starts the contest's strategy over, with only what the job says. */
-static bool annotate(const Contest *contest, Staging staging, Error *error) {
-    Strategy *strategy = contest->strategy;
-    const Parallelism *parallelism = strategy->parallelism;
-    Arena scratch = {0};
-    strategy_clear(strategy, &contest->cluster, staging);
-    shards_match(strategy->groups, strategy->group_count, parallelism, &scratch, error);
-    for (int index = 0; index < strategy->group_count; index++) {
-        if (strategy->groups[index].shard) {
-            shard_apply(strategy, &strategy->groups[index], error);
-        }
-    }
-    layouts_apply(strategy, layouts_match(strategy->assignment->graph, parallelism, &scratch, error), error);
-    if (parallelism->saved) {
-        strategy_restore(strategy, parallelism->saved, parallelism->borrows_saved ? NULL : error);
-    }
-    named_nodes_apply(strategy, &scratch, error);
-    if (parallelism->recomputation == RECOMPUTE_SEGMENTS) {
-        segments_repeat_all(strategy);
-    }
-    arena_release(&scratch);
-    return !error_is_set(error);
-}
 
 void strategy_complete(Strategy *strategy, bool plain, ZeroLevel usual_level) {
     if (!plain) {
@@ -57,7 +30,7 @@ void strategy_complete(Strategy *strategy, bool plain, ZeroLevel usual_level) {
 static bool enter_unsearched(Contest *contest, Staging staging, bool plain, bool frugal, Outcome *outcome,
                              Error *error) {
     Estimate estimate;
-    if (!annotate(contest, staging, error)) {
+    if (!strategy_annotate(contest->strategy, &contest->cluster, staging, error)) {
         return false;
     }
     if (frugal && contest->strategy->parallelism->recomputation == RECOMPUTE_UNSET) {
@@ -73,7 +46,8 @@ static bool enter_unsearched(Contest *contest, Staging staging, bool plain, bool
 }
 
 static bool enter_searched(Contest *contest, Staging staging, Outcome *outcome, Error *error) {
-    return annotate(contest, staging, error) && search_strategy(contest, &outcome->least_bytes, error);
+    return strategy_annotate(contest->strategy, &contest->cluster, staging, error) &&
+           search_strategy(contest, &outcome->least_bytes, error);
 }
 
 static bool enter_staging(Contest *contest, Staging staging, Outcome *outcome, Error *error) {
@@ -86,62 +60,6 @@ static bool enter_staging(Contest *contest, Staging staging, Outcome *outcome, E
            enter_unsearched(contest, staging, plain, false, outcome, error) &&
            (!outcome->searched || contest_is_won(contest) ||
             enter_unsearched(contest, staging, true, true, outcome, error));
-}
-
-/* 0 if no input has samples. */
-static int64_t graph_batch(const Graph *graph) {
-    for (int index = 0; index < graph->variables.count; index++) {
-        if (graph->variables.items[index]->variable->batched) {
-            return graph->variables.items[index]->shape.dims[0];
-        }
-    }
-    return 0;
-}
-
-/* As many as fill the pipeline, within what the batch and the layouts allow. */
-static int64_t most_microbatches(const Contest *contest, Staging staging) {
-    const int64_t batch = graph_batch(contest->strategy->assignment->graph);
-    return smaller(MICROBATCHES_PER_CHUNK * staging.stages * staging.interleave,
-                   smaller(batch, MAX_VIRTUAL_RANKS / contest->cluster.ranks));
-}
-
-/* Stages that divide the ranks are equal. Others are dealt the shortest runs that suit the annotations, of
- * whole nodes if there are enough. */
-static int choose_grain(const Contest *contest, Staging staging) {
-    const int ranks = contest->cluster.ranks;
-    const int node = contest->cluster.ranks_per_node;
-    const int given = contest->strategy->parallelism->staging.grain;
-    if (ranks % staging.stages == 0 || given) {
-        return ranks % staging.stages == 0 ? ranks / staging.stages : given;
-    }
-    const int least = ranks % node == 0 && ranks / node >= staging.stages ? node : 1;
-    for (int grain = least; ranks / grain >= staging.stages; grain += least) {
-        staging.grain = ranks % grain == 0 ? grain : staging.grain;
-        if (staging.grain == grain && annotate(contest, staging, &(Error){0})) {
-            break;
-        }
-    }
-    return staging.grain;
-}
-
-/* Unless the job says how many, each micro-batch still has a sample for every rank of a stage. */
-static Staging staging_of(const Contest *contest, int stages) {
-    const Staging *asked = &contest->strategy->parallelism->staging;
-    const int64_t batch = graph_batch(contest->strategy->assignment->graph);
-    Staging staging = {.stages = stages,
-                       .interleave = stages > 1 && asked->interleave ? asked->interleave : 1};
-    staging.grain = choose_grain(contest, staging);
-    const int members =
-        stages_widest(&(Stages){.count = stages, .ranks = contest->cluster.ranks, .grain = staging.grain});
-    const bool cuts_samples =
-        members > SAMPLE_SHARERS && contest->strategy->parallelism->mode != MODE_DATA_PARALLEL;
-    const int64_t filling =
-        smaller(most_microbatches(contest, staging), batch * (cuts_samples ? SAMPLE_SHARERS : 1) / members);
-    staging.microbatches = (int)(!batch                ? 1
-                                 : asked->microbatches ? smaller(asked->microbatches, batch)
-                                 : stages > 1          ? larger(filling, 1)
-                                                       : 1);
-    return staging;
 }
 
 static bool may_gain(const Contest *contest, Staging staging) {

@@ -108,7 +108,8 @@ static bool read_stages(Arena *arena, const Entry *section, Parallelism *paralle
                               &parallelism->microbatch_statistics, error);
     for (int chunk = 0; read && stages && stages->kind == ENTRY_LIST && chunk < stages->count; chunk++) {
         Globs names = {0};
-        read = job_read_globs(arena, stages->items[chunk], &names, error);
+        read = job_read_globs(arena, stages->items[chunk], &names, error) &&
+               (names.count || entry_refuse(stages->items[chunk], error, "this stage names no node to run"));
         for (int i = 0; i < names.count; i++) {
             LIST_PUSH(arena, &parallelism->placements,
                       (StageAnnotation){.pattern = names.patterns[i],

@@ -4,6 +4,9 @@
 
 #include "strategy/strategy.h"
 
+/* Starts the strategy over, with only what the job says. The error lists every fault in that. */
+bool strategy_annotate(Strategy *strategy, const Cluster *cluster, Staging staging, Error *error);
+
 /* The ranks that annotations speak of, for a message. */
 const char *annotated_ranks_text(const Strategy *strategy, Arena *arena);
 

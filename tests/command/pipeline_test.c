@@ -156,6 +156,8 @@ TEST(pipeline, impossible_stages_are_refused) {
                   2, "does not divide the 1 rank that all of the unequal stages are multiples of");
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.stages=[['h1.*'], ['h0.*']]"),
                   2, "node 'h1.norm1' is placed in stage 0, but needs a result of stage 1");
+    CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=2", "--set=parallel.stages=[['*'], []]"), 2,
+                  "this stage names no node");
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--ranks=200", "--set=parallel.stages=200"), 2,
                   "can be cut into at most");
 }
