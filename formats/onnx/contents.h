@@ -2,8 +2,8 @@
 #ifndef WEFT_FORMATS_ONNX_CONTENTS_H
 #define WEFT_FORMATS_ONNX_CONTENTS_H
 
+#include "formats/onnx/file/proto.h"
 #include "formats/onnx/model.h"
-#include "formats/onnx/proto.h"
 
 enum { INLINE_OPSET = 20, NEWEST_OPSET = 24 };
 

@@ -1,5 +1,5 @@
 /* Assignment by index, slice and mask. */
-#include "api/tensor/indexing.h"
+#include "api/tensor/operations/indexing.h"
 #include "ops/build.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "formats/onnx/inline_attribute.h"
+#include "formats/onnx/inline/inline_attribute.h"
 
 #include <string.h>
 

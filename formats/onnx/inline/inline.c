@@ -1,6 +1,6 @@
 /* Turns a graph that is written in a job file into the messages that an ONNX file would hold. */
 #include "formats/onnx/contents.h"
-#include "formats/onnx/inline_attribute.h"
+#include "formats/onnx/inline/inline_attribute.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "api/tensor/indexing.h"
+#include "api/tensor/operations/indexing.h"
 
 #include "core/integer.h"
 #include "ops/build.h"

@@ -1,6 +1,6 @@
 /* protobuf-c recurses without a limit and copies every byte. So a first pass over the wire format bounds the
  * nesting, and writes a slim copy in which a tensor's raw data is only its place in the mapped file. */
-#include "formats/onnx/proto.h"
+#include "formats/onnx/file/proto.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Indices, as in NumPy. Slices come first and give a view. Tensors then pick from that. */
-#ifndef WEFT_API_TENSOR_INDEXING_H
-#define WEFT_API_TENSOR_INDEXING_H
+#ifndef WEFT_API_TENSOR_OPERATIONS_INDEXING_H
+#define WEFT_API_TENSOR_OPERATIONS_INDEXING_H
 
 #include "api/tensor/trace.h"
 

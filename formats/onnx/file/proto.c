@@ -1,4 +1,4 @@
-#include "formats/onnx/proto.h"
+#include "formats/onnx/file/proto.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* ONNX's messages: unpacking them safely, and reading their types, tensors and attributes. */
-#ifndef WEFT_FORMATS_ONNX_PROTO_H
-#define WEFT_FORMATS_ONNX_PROTO_H
+#ifndef WEFT_FORMATS_ONNX_FILE_PROTO_H
+#define WEFT_FORMATS_ONNX_FILE_PROTO_H
 
 #include "formats/file.h"
 
