@@ -46,6 +46,7 @@ typedef struct Variable {
     bool batched; /* An input whose first axis counts samples. */
     Initial initial;
     const struct Variable *parameter; /* Whose optimizer state this is. */
+    const int *order; /* Of a carried one's axes in memory, outermost first. NULL is row-major. */
 } Variable;
 
 /* A node of the user's model, which became some primitives. Graphs made from one another share these too. */

@@ -3,8 +3,10 @@
  * A stage takes what it can start soonest, and among equals a forward pass, then an input gradient, then a
  * weight gradient. Chunk c of n may be n - c micro-batches ahead of its backward pass, which is 1F1B, and n
  * ahead of its weight gradients, which so fill the bubble without taking more memory than the first chunk
- * does anyway. One without a backward pass is held back by the next chunk instead. Every stage acts in the
- * order of one clock, and waits only for what is earlier on it, so no stage waits for ever. */
+ * does anyway. Where they are put off, memory is not short, and one more micro-batch fills the wait for the
+ * first gradient to come back. A chunk without a backward pass is held back by the next chunk instead. Every
+ * stage acts in the order of one clock, and waits only for what is earlier on it, so no stage waits for ever.
+ */
 #include "parallel/pipeline/pipeline.h"
 
 #include <math.h>
@@ -45,8 +47,9 @@ static double ready_time(const Clock *clock, const Carried *carried, int microba
 static bool is_admitted(const Clock *clock, int segment) {
     const Pipeline *pipeline = clock->pipeline;
     const int chunk = segment / PASS_COUNT;
+    const int spare = pipeline->defers_weights && chunk + 1 < pipeline->chunk_count;
     for (int pass = PASS_INPUT_GRADIENT; pass < PASS_COUNT && segment % PASS_COUNT == PASS_FORWARD; pass++) {
-        const int ahead = pipeline->chunk_count - (pass == PASS_INPUT_GRADIENT ? chunk : 0);
+        const int ahead = pipeline->chunk_count + spare - (pass == PASS_INPUT_GRADIENT ? chunk : 0);
         if (pipeline->segments[segment + pass].sharded &&
             clock->done[segment] - clock->done[segment + pass] >= ahead) {
             return false;

@@ -4,6 +4,7 @@
 #include "parallel/pipeline/homes.h"
 #include "parallel/pipeline/microbatch.h"
 #include "parallel/pipeline/variants.h"
+#include "parallel/program/program.h"
 
 typedef struct {
     Pipeline *pipeline;
@@ -11,7 +12,8 @@ typedef struct {
     Arena *arena;
     const int *homes;
     Table copies;      /* From a segment and a value of the whole graph to the segment's own. */
-    Carried **carried; /* By value id. */
+    Carried **carried; /* This and the next are by value id. */
+    const int **orders;
 } Splitter;
 
 static Value *fetch(Splitter *splitter, int segment, const Value *value);
@@ -110,6 +112,10 @@ static Carried *carry(Splitter *splitter, const Value *value) {
         LIST_PUSH(splitter->arena, &pipeline->handovers, handover);
         return carried;
     }
+    if (carried->accumulates && splitter->orders[value->id]) {
+        carried->variable.order =
+            arena_copy(splitter->arena, splitter->orders[value->id], MAX_RANK * sizeof(int));
+    }
     const Value *made = carried->accumulates ? node->operands[0] : value;
     carried->maker = home >= 0 ? home : home_of_value(pipeline, splitter->homes, made);
     carried->reduction = sharded_layout(pipeline->whole, made)->reduction;
@@ -173,6 +179,7 @@ Pipeline *pipeline_split(const Sharded *whole, const PipelineShape *shape, Arena
                          .arena = arena,
                          .homes = homes,
                          .copies = {.arena = &scratch},
+                         .orders = update_orders(whole->graph, &scratch),
                          .carried = ARENA_ARRAY(&scratch, Carried *, whole->graph->values.count)};
     for (int id = 0; id < whole->graph->nodes.count; id++) {
         const Node *node = whole->graph->nodes.items[id];

@@ -67,6 +67,9 @@ static bool narrow_to_block(const Program *program, const Layout *to, Tensor *te
 static Place place_source(Program *program, const Value *value) {
     Tensor block = tensor_dense(NULL, value->dtype, block_shape(program, value));
     if (value->variable) {
+        const int *order = value->variable->order;
+        block =
+            order && holds(program, value) ? tensor_ordered(NULL, block.dtype, block.shape, order) : block;
         return new_place(program, value->variable->role == ROLE_INPUT ? HOME_INPUT : HOME_STORE, value,
                          block);
     }

@@ -38,7 +38,13 @@ static void pass_wish_on(const Node *node, Wish *wishes) {
 Wish *gather_wishes(const Graph *graph, const NodeList *nodes, Arena *temporary) {
     Wish *wishes = ARENA_ARRAY(temporary, Wish, graph->values.count);
     for (int index = 0; index < graph->updates.count; index++) {
-        wishes[graph->updates.items[index].value->id] = row_major_wish(WISH_FOR_UPDATE);
+        const Update *update = &graph->updates.items[index];
+        const int *order = update->variable->variable->order;
+        Wish *wish = &wishes[update->value->id];
+        *wish = row_major_wish(WISH_FOR_UPDATE);
+        for (int place = 0; order && place < update->value->shape.rank; place++) {
+            wish->ranks[order[place]] = (int8_t)place;
+        }
     }
     for (int index = nodes->count - 1; index >= 0; index--) {
         pass_wish_on(nodes->items[index], wishes);
@@ -52,6 +58,20 @@ static void grant(const Wish *wish, int rank, int *order) {
         ranked.strides[axis] = MAX_RANK - wish->ranks[axis];
     }
     tensor_order(&ranked, order);
+}
+
+const int **update_orders(const Graph *graph, Arena *arena) {
+    const NodeList nodes = {.items = (const Node **)graph->nodes.items, .count = graph->nodes.count};
+    const Wish *wishes = gather_wishes(graph, &nodes, arena);
+    const int **orders = ARENA_ARRAY(arena, const int *, graph->values.count);
+    for (int id = 0; id < graph->values.count; id++) {
+        if (wishes[id].strength == WISH_FOR_UPDATE) {
+            int *order = ARENA_ARRAY(arena, int, MAX_RANK);
+            grant(&wishes[id], graph->values.items[id]->shape.rank, order);
+            orders[id] = order;
+        }
+    }
+    return orders;
 }
 
 static int long_axes(const Shape *shape) {

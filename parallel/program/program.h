@@ -46,4 +46,8 @@ static inline const char *phase_name(Phase phase) {
 int program_task_count(const Program *program);
 TaskSummary program_task_summary(const Program *program, int index);
 
+/* By value id: for what leads to an update, the order of axes in memory that suits the update, and else NULL.
+ */
+const int **update_orders(const Graph *graph, Arena *arena);
+
 #endif
