@@ -32,13 +32,16 @@ static void print_pipeline(const json_t *plan, FILE *out) {
     }
 }
 
+static bool has_bubble(const json_t *estimate) {
+    return json_number_value(json_object_get(estimate, "bubble_seconds")) > 0;
+}
+
 static void print_time(const char *title, const json_t *estimate, FILE *out) {
     fprintf(out, "  %-22s%9s = %s compute + %s communication%s, in %s\n", title,
             field(estimate, "step_seconds", AS_SECONDS).text,
             field(estimate, "compute_seconds", AS_SECONDS).text,
             field(estimate, "communication_seconds", AS_SECONDS).text,
-            json_number_value(json_object_get(estimate, "bubble_seconds")) > 0 ? " + the bubble" : "",
-            field(estimate, "peak_bytes", AS_BYTES).text);
+            has_bubble(estimate) ? " + the bubble" : "", field(estimate, "peak_bytes", AS_BYTES).text);
 }
 
 static void print_assumptions(const json_t *cluster, FILE *out) {
@@ -60,8 +63,9 @@ static void print_summary(const json_t *plan, FILE *out) {
     const json_t *gap = json_object_get(plan, "optimality_gap");
     fprintf(out, "\nPredicted step\n");
     print_time("this plan", plan, out);
-    if (json_object_get(plan, "data_parallel")) {
-        print_time("plain data parallelism", json_object_get(plan, "data_parallel"), out);
+    const json_t *plain = json_object_get(plan, "data_parallel");
+    if (plain) { /* It keeps the stages that a job asks for. */
+        print_time(has_bubble(plain) ? "data-parallel stages" : "plain data parallelism", plain, out);
     }
     if (gap) {
         fprintf(out, "  No candidate is more than %.2f%% faster under the cost model.\n",

@@ -1,27 +1,9 @@
 #include "ops/composites/attention.h"
-#include "ops/kernels/attention/mask.h"
+#include "ops/kernels/attention/panel.h"
 
-#include <limits.h>
 #include <math.h>
 
 enum { PEAK, SUM, MEAN }; /* The rows of a workspace's numbers. */
-enum { KEYS_IN_WORD = sizeof(float) };
-
-/* One panel of a block against the live keys of a chunk. */
-typedef struct {
-    int64_t query;  /* The first, in the head. */
-    int64_t column; /* The same, in the block. */
-    int64_t chunk;  /* The chunk's first key. */
-    int64_t first;  /* The first live key, in the chunk. */
-    int64_t count;  /* Of live keys. */
-    KeyRange biased;
-} Panel;
-
-/* A matrix with a column for each query of a block. Its stride is a constant, which spares the tile's loop
- * instructions and registers. */
-ALWAYS_INLINE Matrix in_block(Matrix matrix, int64_t row, int64_t column) {
-    return matrix_from((Matrix){matrix.data, BLOCK_STRIDE, 1}, row, column);
-}
 
 ALWAYS_INLINE void multiply_strip(const Gemm *gemm, int64_t row, int rows) {
     for (int64_t column = 0; column < gemm->columns; column += PANEL) {
@@ -47,18 +29,6 @@ ALWAYS_INLINE Matrix from_row(Matrix matrix, int64_t row) {
     return matrix_from((Matrix){matrix.data, matrix.row_stride, 1}, row, 0);
 }
 
-ALWAYS_INLINE float *at(Matrix matrix, int64_t row, int64_t column) {
-    return matrix.data + row * matrix.row_stride + column;
-}
-
-static void fill(Matrix matrix, int64_t rows, int64_t columns, float value) {
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t column = 0; column < columns; column += LANES) {
-            vector_store(at(matrix, row, column), vector_of(value));
-        }
-    }
-}
-
 /* Multiplies a vector's worth of columns, each by its own factor. */
 ALWAYS_INLINE void scale_columns(Matrix matrix, int64_t rows, int64_t column, Vector factors) {
     for (int64_t row = 0; row < rows; row++) {
@@ -70,15 +40,6 @@ static void scale_all(Matrix matrix, int64_t rows, int64_t columns, float factor
     for (int64_t column = 0; column < columns; column += LANES) {
         scale_columns(matrix, rows, column, vector_of(factor));
     }
-}
-
-/* Brings `count` rows from `query` on into a block, as its columns. Those that fill up the last panel are 0.
- */
-static void load_block(Matrix block, Matrix from, int64_t query, int64_t count, int64_t features) {
-    if (count % PANEL) {
-        fill(matrix_from(block, 0, count / PANEL * PANEL), features, PANEL, 0);
-    }
-    VARIANT(gemm_copy)(block, matrix_transposed(matrix_from(from, query, 0)), features, count);
 }
 
 static void load_keys(const Head *head, Workspace *space) {
@@ -137,39 +98,6 @@ static void compute_scores(const Head *head, const Workspace *space, const Panel
         UNROLLED for (int column = 0; column < PANEL; column += LANES) {
             vector_store(at(scores, key, column),
                          vector_load(at(scores, key, column)) + vector_load(at(bias, key, column)));
-        }
-    }
-}
-
-static void load_kept(const Head *head, const Workspace *space, const Panel *panel) {
-    const Truths *kept = &head->kept;
-    const int64_t queries = smaller(head->queries - panel->query, PANEL);
-    for (int64_t query = 0; query < queries; query++) {
-        const uint8_t *from = kept->data + (panel->query + query) * kept->row_stride +
-                              (panel->chunk + panel->first) * kept->column_stride;
-        uint8_t *to = (uint8_t *)at(space->kept_rows, query, 0);
-        if (kept->column_stride == 1) {
-            memcpy(to, from, (size_t)panel->count);
-            continue;
-        }
-        for (int64_t key = 0; key < panel->count; key++) {
-            to[key] = from[key * kept->column_stride];
-        }
-    }
-    load_block(space->kept, space->kept_rows, 0, queries, ceil_divide(panel->count, KEYS_IN_WORD));
-}
-
-/* Clears the panel's weights, or their gradients, that are not kept. */
-static void drop(const Workspace *space, const Panel *panel, Matrix block) {
-    const Matrix numbers = in_block(block, panel->first, panel->column);
-    const Matrix kept = space->kept;
-    for (int64_t key = 0, count = panel->count; key < count; key++) {
-        const int32_t bit = 1 << key % KEYS_IN_WORD * CHAR_BIT;
-        UNROLLED for (int column = 0; column < PANEL; column += LANES) {
-            const VectorMask stays =
-                ((VectorMask)vector_load(at(kept, key / KEYS_IN_WORD, column)) & bit) != 0;
-            float *place = at(numbers, key, column);
-            vector_store(place, vector_select(stays, vector_load(place), vector_of(0)));
         }
     }
 }
@@ -245,8 +173,8 @@ static void forward(const Head *head, Workspace *space) {
                     exponentiate(head, space, &panel, column + lane);
                 }
                 if (head->kept.data) {
-                    load_kept(head, space, &panel);
-                    drop(space, &panel, space->scores);
+                    VARIANT(load_kept)(head, space, &panel);
+                    VARIANT(drop_weights)(space, &panel, space->scores);
                 }
                 mix(&panel, space->result, space->value, space->scores, head->width);
             }
@@ -344,14 +272,14 @@ static void backward_chunk(const Head *head, const Workspace *space, int64_t que
         compute_scores(head, space, panel);
         compare(panel, space->score_gradient, space->value, space->cotangent, head->width);
         if (head->kept.data) {
-            load_kept(head, space, panel);
-            drop(space, panel, space->score_gradient);
+            VARIANT(load_kept)(head, space, panel);
+            VARIANT(drop_weights)(space, panel, space->score_gradient);
         }
         for (int lane = 0; lane < PANEL; lane += LANES) {
             differentiate_softmax(space, panel, panel->column + lane);
         }
         if (head->kept.data) {
-            drop(space, panel, space->scores);
+            VARIANT(drop_weights)(space, panel, space->scores);
         }
         mix(panel, space->result, space->key, space->score_gradient, head->depth);
     }
