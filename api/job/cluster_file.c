@@ -5,6 +5,8 @@
 #include "core/number.h"
 #include "formats/file.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -137,11 +139,11 @@ bool cluster_read(Arena *arena, const Entry *entry, const char *job_path, Cluste
 }
 
 static json_t *quantity_json(const Quantity *quantity, double amount) {
-    return json_sprintf("%.4g%s", amount / quantity->units->size, quantity->units->name);
+    return json_sprintf("%s%s", number_text(amount / quantity->units->size, 4).text, quantity->units->name);
 }
 
 static json_t *size_json(double bytes) {
-    return json_sprintf("%.1fMiB", bytes / 0x1p20);
+    return json_sprintf("%sMiB", number_text(round(bytes / 0x1p20 * 10) / 10, DBL_DIG).text);
 }
 
 static json_t *cluster_json(const ClusterDescription *cluster) {

@@ -1,6 +1,8 @@
 /* A tensor as text for a person. */
 #include "api/tensor/handle.h"
+#include "core/number.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +14,7 @@ static void write_element(FILE *stream, const Tensor *element) {
     if (element->dtype == DTYPE_BOOL) {
         fputs(tensor_integer(element, 0) ? "true" : "false", stream);
     } else if (dtype_is_float(element->dtype)) {
-        fprintf(stream, "%g", tensor_real(element, 0));
+        fputs(number_text(tensor_real(element, 0), FLT_DIG).text, stream);
     } else if (dtype_is_unsigned(element->dtype)) {
         fprintf(stream, "%" PRIu64, (uint64_t)tensor_integer(element, 0));
     } else {
