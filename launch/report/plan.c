@@ -1,6 +1,8 @@
 #include "report/report.h"
 #include "report/table.h"
 
+#include <stdbool.h>
+
 static void print_memory(const json_t *plan, FILE *out) {
     static const char *const KINDS[] = {"parameters", "optimizer", "inputs", "activations",
                                         "scratch",    "staging",   "runtime"};

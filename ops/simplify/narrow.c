@@ -123,7 +123,7 @@ static double find_reads(const Graph *graph, Box *read, Arena *arena) {
     double saved = 0;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
-        Space space;
+        Space space = {0};
         saved += needed_space(node, read, &space) ? flops_saved(node->rule, &space) : 0;
         for (int index = 0; live[id] && index < node->rule->operand_count; index++) {
             note_read(read, node->operands[index], operand_box(node, &space, index));
@@ -173,7 +173,7 @@ static bool narrow_node(Rewrite *rewrite, const Node *node, Value *const *operan
                         void *context) {
     Narrowing *narrowing = context;
     const Rule *rule = node->rule;
-    Space space;
+    Space space = {0};
     bool changed = needed_space(node, narrowing->read, &space);
     NodeSpec spec = {
         .op = node->op, .attributes = node->attributes, .attributes_size = node->attributes_size};

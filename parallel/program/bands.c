@@ -245,11 +245,14 @@ static void emit_band(Banding *banding) {
     }
 }
 
+/* A plain kernel has no threads of its own, so even alone it gains from a band. */
+static bool wants_lanes(const Banding *banding, const Task *task) {
+    return task->kind == TASK_KERNEL && !task_is_heavy(task) && banding->program->threads > 1;
+}
+
 static void close_band(Banding *banding) {
-    /* A plain kernel has no threads of its own, so even alone it gains from lanes. */
-    const Task *first = banding->members.count ? banding->members.items[0] : NULL;
     if (banding->members.count > 1 ||
-        (first && first->kind == TASK_KERNEL && !task_is_heavy(first) && banding->program->threads > 1)) {
+        (banding->members.count == 1 && wants_lanes(banding, banding->members.items[0]))) {
         emit_band(banding);
     } else if (banding->members.count == 1) {
         emit(banding, banding->members.items[0], NULL);
