@@ -1,6 +1,7 @@
 /* Getting a value in the layout that a user wants. */
 #include "parallel/convey.h"
 #include "parallel/partitioner/state.h"
+#include "parallel/pipeline/microbatch.h"
 
 /* The user's name for a value, or else one made from what it belongs to. */
 static const char *value_label(Arena *arena, const Value *value) {
@@ -131,8 +132,12 @@ static Copy *find_exact(const Partitioner *partitioner, const Value *value, cons
     return copy;
 }
 
-/* The copy from which least has to move. A partial one serves only until the value has been reduced. */
+/* The copy from which least has to move. A partial one serves only until the value has been reduced. Going
+ * between the whole batch and its micro-batches is the last resort, since there is no way back within a step.
+ */
 static Copy *find_nearest(const Partitioner *partitioner, const Value *value, const Layout *layout) {
+    const int microbatches = partitioner->sharded->microbatches;
+    bool best_is_alike = false;
     Copy *best = NULL;
     int64_t best_cost = INT64_MAX;
     for (Copy *copy = holding_of(partitioner, value)->copies; copy; copy = copy->next) {
@@ -145,7 +150,9 @@ static Copy *find_nearest(const Partitioner *partitioner, const Value *value, co
         const int64_t cost = own->partial.count || alone
                                  ? INT64_MAX
                                  : sharded_convey_cost(partitioner->sharded, copy->sharded, layout);
-        if (!best || cost < best_cost) {
+        const bool alike = microbatches == 1 || layouts_share_microbatch(own, layout, microbatches);
+        if (!best || (alike == best_is_alike ? cost < best_cost : alike)) {
+            best_is_alike = alike;
             best = copy;
             best_cost = cost;
         }

@@ -153,6 +153,14 @@ static bool is_parameters_gradient(const Read *read) {
            (!read->node || read->node->phase == PHASE_UPDATE);
 }
 
+/* Other moves carry a part of the batch each time, but a spread weight is gathered whole for each
+ * micro-batch. */
+static int times_moved(const Units *units, const Appraisal *appraisal, const Read *read) {
+    const bool regathered = value_lasts(read->root) && appraisal->candidate.level == ZERO_WEIGHTS &&
+                            read->node && read->node->phase != PHASE_UPDATE;
+    return regathered ? units->strategy->staging.microbatches : 1;
+}
+
 static void appraise_reads(Appraiser *appraiser, const Unit *unit, Appraisal *appraisal, Overlap *overlap) {
     const Units *units = appraiser->units;
     for (int index = 0; index < unit->reads.count; index++) {
@@ -172,8 +180,9 @@ static void appraise_reads(Appraiser *appraiser, const Unit *unit, Appraisal *ap
                 layout_largest_bytes(appraisal->made[read->slot], read->root); /* Its running sum. */
         }
         if (read->source == unit && !shares_move(unit, appraisal, index)) {
-            const MoveCost cost =
-                appraise_move(appraiser, appraisal->made[read->slot], wanted, read->root->dtype);
+            MoveCost cost = appraise_move(appraiser, appraisal->made[read->slot], wanted, read->root->dtype);
+            const int times = times_moved(units, appraisal, read);
+            cost = (MoveCost){.busy = cost.busy * times, .network = cost.network * times};
             const bool hidden = value_lasts(read->root) || is_parameters_gradient(read) || read->like;
             appraisal->seconds += cost.busy + (hidden ? 0 : cost.network);
             overlap->network += hidden ? cost.network : 0;

@@ -45,10 +45,12 @@ Meshes meshes_for(const Units *units, const Cluster *cluster, bool factored, Are
     const int ranks = cluster->ranks;
     const Mesh annotated = annotated_mesh(units, ranks);
     Meshes meshes = {0};
-    const bool is_open = factored && annotated.axis_count < 2 && units->strategy->stages.grain == ranks;
+    const int grain = units->strategy->stages.grain;
+    const int staged_axes = grain > 1 && grain < ranks ? 2 : 1;
+    const bool is_open = factored && annotated.axis_count <= staged_axes;
     for (int inner = 2; inner < ranks && meshes.count < MOST_MESHES && is_open; inner++) {
         const int node = (int)smaller(cluster->ranks_per_node, ranks);
-        if (ranks % inner == 0 && (node % inner == 0 || inner % node == 0)) {
+        if (grain % inner == 0 && (node % inner == 0 || inner % node == 0)) {
             LIST_PUSH(arena, &meshes, (Mesh){.axis_count = 2, .axes = {{inner, ranks / inner}, {1, inner}}});
         }
     }

@@ -25,6 +25,13 @@ typedef struct {
     Problem frugal;
 } Arm;
 
+/* A plan's peak as the solver sees it, and as it is. Zeroed before there is one. */
+typedef struct {
+    int64_t modelled;
+    int64_t real;
+    int64_t fixed; /* The part of the real one that is not tensors. */
+} Peaks;
+
 typedef struct {
     Contest *contest;
     Arena *arena;
@@ -34,8 +41,7 @@ typedef struct {
     int arm_count;
     Arm *arms;
     Arm **by_floor;
-    int64_t lightest_bytes; /* The real peak of the plan with the least memory, or 0 before it is known. */
-    int64_t lightest_model_bytes;
+    Peaks lightest; /* Of the plan with the least memory. */
     int64_t *least_bytes;
 } Search;
 
@@ -158,38 +164,70 @@ static Round solve_lightest(Search *search) {
     return priced.best.choices ? priced : least;
 }
 
-static bool lightest_fits(Search *search) {
-    if (!search->lightest_bytes) {
-        const Round round = solve_lightest(search);
-        search->lightest_bytes = round.best.choices ? enter(search, &round).peak_bytes : INT64_MAX;
-        search->lightest_model_bytes = round.best.peak;
-        *search->least_bytes = smaller(*search->least_bytes, search->lightest_bytes);
-    }
-    return search->lightest_bytes <= search->contest->limit;
+static Peaks peaks_of(const Round *round, const Estimate *estimate) {
+    return (Peaks){.modelled = round->best.peak,
+                   .real = estimate->peak_bytes,
+                   .fixed = estimate->overhead + estimate->staging};
 }
 
-/* The model leaves out fusion and much that lives briefly, so each round corrects it by the last plan's real
- * peak. */
-static void search_within_limit(Search *search, int64_t unmodelled) {
+static bool lightest_fits(Search *search) {
+    if (!search->lightest.real) {
+        const Round round = solve_lightest(search);
+        const Estimate estimate =
+            round.best.choices ? enter(search, &round) : (Estimate){.peak_bytes = INT64_MAX};
+        search->lightest = peaks_of(&round, &estimate);
+        *search->least_bytes = smaller(*search->least_bytes, search->lightest.real);
+    }
+    return search->lightest.real <= search->contest->limit;
+}
+
+/* Less memory only costs more time, so a plan that is too large and too slow ends the search. */
+static bool is_outrun(const Contest *contest, const Estimate *estimate) {
+    return contest_is_won(contest) && !contest_fits(contest, estimate) &&
+           estimate_seconds(estimate) > estimate_seconds(&contest->winner.estimate);
+}
+
+/* The model leaves out fusion and much that lives briefly. A small error is taken to stay as it is, and a
+ * large one to grow with the plan, unless there are plans on both sides of the target to go by. */
+static int64_t budget_for(int64_t target, Peaks latest, Peaks fitting, Peaks failing) {
+    if (fitting.real && failing.real) {
+        return fitting.modelled +
+               (int64_t)((double)(failing.modelled - fitting.modelled) * (double)(target - fitting.real) /
+                         (double)(failing.real - fitting.real));
+    }
+    const int64_t room = target - latest.fixed;
+    const int64_t missed = latest.real - latest.fixed - latest.modelled;
+    return 2 * missed < room || missed <= 0
+               ? room - missed
+               : (int64_t)((double)latest.modelled * (double)room / (double)(latest.modelled + missed));
+}
+
+static void search_within_limit(Search *search, Peaks latest) {
     const int64_t limit = search->contest->limit;
-    int64_t fitting = 0;         /* The largest budget that has given a plan that fits. */
-    int64_t failing = INT64_MAX; /* The smallest model peak of one that does not. */
+    const double step = (double)limit * CLOSE_ENOUGH;
+    Peaks fitting = {0};
+    Peaks failing = {0};
     for (int number = 0; number < MOST_ROUNDS && !error_is_set(search->error); number++) {
-        const int64_t margin = (int64_t)((double)limit * CLOSE_ENOUGH / 3 * number);
-        const int64_t budget = smaller(limit - unmodelled, failing - 1) - (fitting ? 0 : margin);
-        if (fitting && (double)(budget - fitting) < (double)limit * CLOSE_ENOUGH) {
+        const int64_t target = limit - (int64_t)(step / 3 * (fitting.real ? failing.real > 0 : number));
+        const int64_t budget = smaller(budget_for(target, latest, fitting, failing),
+                                       failing.real ? failing.modelled - 1 : INT64_MAX);
+        if (fitting.real && (double)(budget - fitting.modelled) < step) {
             return;
         }
         const Round round = solve_within(search, budget);
         if (round.best.choices) {
             const Estimate estimate = enter(search, &round);
-            const bool fits = contest_fits(search->contest, &estimate);
-            unmodelled = estimate.peak_bytes - round.best.peak;
-            fitting = fits ? budget : fitting;
-            failing = fits ? failing : round.best.peak;
-        } else if (!fitting && lightest_fits(search)) {
-            unmodelled = search->lightest_bytes - search->lightest_model_bytes;
-            fitting = search->lightest_model_bytes;
+            if (!fitting.real && is_outrun(search->contest, &estimate)) {
+                return;
+            }
+            latest = peaks_of(&round, &estimate);
+            if (contest_fits(search->contest, &estimate)) {
+                fitting = (Peaks){.modelled = budget, .real = latest.real};
+            } else {
+                failing = latest;
+            }
+        } else if (!fitting.real && lightest_fits(search)) {
+            fitting = latest = search->lightest;
         } else {
             return;
         }
@@ -199,17 +237,18 @@ static void search_within_limit(Search *search, int64_t unmodelled) {
     }
 }
 
-/* Whether the fastest plan fits. If it is tried and does not, `unmodelled` is what the model missed of it. */
-static bool fastest_fits(Search *search, int64_t *unmodelled) {
-    const int64_t limit = search->contest->limit;
+/* Whether the fastest plan ends the search. `peaks` are set if it is tried. */
+static bool fastest_settles(Search *search, Peaks *peaks) {
+    const Contest *contest = search->contest;
     const Round round = solve_without_limit(search);
-    if (error_is_set(search->error) || (limit && (double)round.best.peak >= HOPELESS * (double)limit)) {
-        return false;
+    if (error_is_set(search->error) ||
+        (contest->limit && (double)round.best.peak >= HOPELESS * (double)contest->limit)) {
+        return error_is_set(search->error);
     }
     const Estimate estimate = enter(search, &round);
     *search->least_bytes = smaller(*search->least_bytes, estimate.peak_bytes);
-    *unmodelled = estimate.peak_bytes - round.best.peak;
-    return contest_fits(search->contest, &estimate);
+    *peaks = peaks_of(&round, &estimate);
+    return contest_fits(contest, &estimate) || is_outrun(contest, &estimate) || error_is_set(search->error);
 }
 
 /* Where nothing has fitted so far, it first asks whether anything does. */
@@ -226,15 +265,15 @@ static void search_meshes(Search *search, const Units *units, const Cluster *sta
     if (lean) {
         set_arms(search, &meshes, 0);
     }
-    int64_t unmodelled =
-        estimate_of_memory(stage, &(ProgramMemory){0}, units->units.count * NODES_PER_UNIT).peak_bytes;
-    if (fastest_fits(search, &unmodelled) || error_is_set(search->error)) {
+    const Estimate bare = estimate_of_memory(stage, &(ProgramMemory){0}, units->units.count * NODES_PER_UNIT);
+    Peaks peaks = {.real = bare.peak_bytes, .fixed = bare.peak_bytes};
+    if (fastest_settles(search, &peaks)) {
         return;
     }
     if (lean) {
         set_arms(search, &frugal, search->by_floor[0]->floor);
     }
-    search_within_limit(search, unmodelled);
+    search_within_limit(search, peaks);
 }
 
 bool search_strategy(Contest *contest, int64_t *least_bytes, Error *error) {

@@ -130,6 +130,21 @@ TEST(pipeline, tensor_cuts_allow_more_microbatches) {
     CHECK(json_integer_value(json_object_get(json_object_get(PLAN(job), "pipeline"), "microbatches")) > 1);
 }
 
+/* The sum could have the mask soonest from the micro-batches, but they need the sum first. */
+TEST(pipeline, a_sum_before_the_microbatches_does_not_wait_for_them) {
+    const char *job =
+        test_write_text("sum.yaml", "model:\n  inputs: {x: {shape: [8, 6]}}\n  outputs: [out]\n  params: {w: "
+                                    "{shape: [6, 6], init: xavier}}\n"
+                                    "  nodes: [{name: masking, op: Relu, in: [x], out: [mask]}, {name: "
+                                    "layer, op: MatMul, in: [mask, w], out: [h]},\n"
+                                    "          {name: sum, op: ReduceSum, in: [mask], out: [total]}, {op: "
+                                    "Div, in: [h, total], out: [out]}]\n"
+                                    "loss: {kind: mse, target: y}\noptimizer: {kind: sgd}\n"
+                                    "parallel: {ranks: 2, microbatches: 2, shard: {masking: [[1, 2]], layer: "
+                                    "[[1, 1]], sum: [[1, 1]]}}\n");
+    CHECK(json_integer_value(json_object_get(json_object_get(PLAN(job), "pipeline"), "microbatches")) == 2);
+}
+
 TEST(pipeline, stages_are_balanced_and_the_gradients_reduced_once) {
     const json_t *plan = PLAN(transformer_job(), "--ranks=4",
                               "--set=parallel={mode: data_parallel, stages: 2, microbatches: 3}");
