@@ -192,6 +192,12 @@ static Value *make_composite(Maker *maker, Value *x) {
     attention.value = operand(maker, keys);
     attention.bias =
         kind == 3 ? operand(maker, SHAPE(x->shape.dims[x->shape.rank - 2], keys.dims[keys.rank - 2])) : NULL;
+    if (dice_chance(maker->dice, 0.5)) {
+        Shape scores = x->shape;
+        scores.dims[scores.rank - 1] = keys.dims[keys.rank - 2];
+        attention.kept =
+            take_input(maker, new_variable(maker, random_tensor(maker->dice, DTYPE_BOOL, scores), false));
+    }
     return build_attention(maker->graph, &attention);
 }
 
