@@ -1,5 +1,7 @@
 #include "parallel/layouts/layout_text.h"
 
+#include "core/integer.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -104,7 +106,9 @@ static bool read_cut(Reader *reader, LayoutPool *pool, const Cut **cut) {
         if (count == MAX_SPANS || !read_part(reader, &parts[count])) {
             return complain(reader, "the dimension has too many parts");
         }
-        if (__builtin_mul_overflow(extent, parts[count++].extent, &extent) || extent > MAX_ELEMENTS) {
+        /* An empty part excuses none of the others, which are multiplied without it too. */
+        if (__builtin_mul_overflow(extent, larger(parts[count++].extent, 1), &extent) ||
+            extent > MAX_ELEMENTS) {
             return complain(reader, "the dimension is too long");
         }
     } while (accept(reader, "*"));

@@ -165,6 +165,7 @@ TEST(layout, bad_text_is_refused_with_its_place) {
         {"[8 8]", "expected ',' or ']'"},
         {"[8/0]", "out of range"},
         {"[99999999999*99999999999]", "too long"},
+        {"[0*4/2*99999999999*99999999999]", "too long"},
         {"[8] on 2-4", "out of range"},
         {"[1,1,1,1,1,1,1,1,1]", "expected ']'"},
     };
