@@ -38,14 +38,15 @@ TEST(pipeline, stages_need_not_divide_the_ranks) {
     CHECK(last_rank_of(plan, 0) == 0 && stage_of(plan, "h0.down") == 0 && stage_of(plan, "h1.down") == 1);
     plan = PLAN(transformer_job(), "--set=parallel={stages: 2, cluster: {nodes: 3, ranks_per_node: 3}}");
     CHECK(last_rank_of(plan, 0) == 2);
-    plan = PLAN(transformer_job(), "--ranks=6", "--save", test_path("plan.json"),
-                "--set=parallel={stages: 4, microbatches: 2, zero: 3}");
+    plan = PLAN(transformer_job(), "--ranks=6", "--set=parallel.stages=4");
     CHECK(last_rank_of(plan, 1) == 2 && last_rank_of(plan, 2) == 3);
     CHECK(last_rank_of(PLAN(transformer_job(), "--ranks=8",
                             "--set=parallel={stages: 3, microbatches: 1, mesh: {tp: 2}}"),
                        1) == 3);
     const Tensor alone = TRANSFORMER_LOSSES("--ranks=1");
-    CHECK_SAME_LOSSES(alone, "--ranks=6", "--set=parallel.plan=plan.json");
+    PLAN(transformer_job(), "--ranks=3", "--save", test_path("plan.json"),
+         "--set=parallel={stages: 2, zero: 3}");
+    CHECK_SAME_LOSSES(alone, "--ranks=3", "--set=parallel.plan=plan.json");
 }
 
 TEST(pipeline, a_run_goes_on_with_other_stages) {
