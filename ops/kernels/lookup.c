@@ -209,7 +209,7 @@ static bool run(Lines lines, int64_t *bad_index) {
         own.lookup = &share;
         int64_t bad = 0;
         if (!run_alone(own, &bad)) {
-#pragma omp critical(bad_lookup)
+#pragma omp critical
             if (thread < first_failed) {
                 first_failed = thread;
                 *bad_index = bad;
