@@ -5,23 +5,26 @@
 
 enum { PEAK, SUM, MEAN }; /* The rows of a workspace's numbers. */
 
-ALWAYS_INLINE void multiply_strip(const Gemm *gemm, int64_t row, int rows) {
-    for (int64_t column = 0; column < gemm->columns; column += PANEL) {
-        Tile tile = {0};
-        tile_multiply(&tile, rows, PANEL_VECTORS, matrix_from(gemm->left, row, 0),
-                      matrix_from(gemm->right, 0, column), gemm->depth);
-        tile_store(&tile, rows, PANEL_VECTORS, matrix_from(gemm->result, row, column), gemm->accumulate);
+ALWAYS_INLINE void multiply_strips(Gemm gemm, int64_t row, int64_t end, int rows) {
+    Tile tile = {0};
+    for (; row < end; row += rows) {
+        for (int64_t column = 0; column < gemm.columns; column += PANEL) {
+            Gemm part = gemm;
+            part.left = matrix_from(gemm.left, row, 0);
+            part.right = matrix_from(gemm.right, 0, column);
+            part.result = matrix_from(gemm.result, row, column);
+            tile_multiply(&tile, rows, PANEL_VECTORS, part);
+        }
     }
+    tile_finish(&tile, rows, PANEL_VECTORS);
 }
 
 /* For matrices in the workspace, which need no packing. It writes whole panels. */
 ALWAYS_INLINE void multiply(Gemm gemm) {
-    int64_t row = 0;
-    for (; row + TILE_ROWS <= gemm.rows; row += TILE_ROWS) {
-        multiply_strip(&gemm, row, TILE_ROWS);
-    }
-    if (row < gemm.rows) {
-        WITH_CONSTANT_ROWS(gemm.rows - row, multiply_strip, &gemm, row);
+    for (int64_t row = 0; row < gemm.rows;) {
+        const Strips strips = strips_from(row, gemm.rows);
+        WITH_CONSTANT_ROWS(strips.rows, multiply_strips, gemm, row, strips.end);
+        row = strips.end;
     }
 }
 
@@ -65,6 +68,10 @@ static Panel panel_at(const Head *head, const Workspace *space, int64_t query, i
 
 /* scores [keys, panel] = rows [keys, features] block [features, panel] */
 static void compare(const Panel *panel, Matrix scores, Matrix rows, Matrix block, int64_t features) {
+    if (features == 0) {
+        fill(in_block(scores, panel->first, panel->column), panel->count, PANEL, 0);
+        return;
+    }
     multiply((Gemm){.rows = panel->count,
                     .columns = PANEL,
                     .depth = features,

@@ -71,7 +71,7 @@ ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t co
     if (product->result_stride != 1 || row + TILE_ROWS > product->rows ||
         column + vectors * LANES > product->columns) {
         Tile spilled;
-        tile_store(&tile, TILE_ROWS, vectors, (Matrix){(float *)&spilled, TILE_COLUMNS, 1}, false);
+        tile_store(&tile, TILE_ROWS, vectors, (Matrix){(float *)spilled.sums, TILE_COLUMNS, 1});
         store_partly(product, &spilled, row, column);
         return;
     }

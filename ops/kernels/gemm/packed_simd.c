@@ -1,27 +1,31 @@
 /* The right matrix is packed in blocks that stay in L2. Each strip of TILE_ROWS rows of the left one stays in
- * L1 while it passes over a block. While a strip runs, it fetches a piece of what comes next, which is packed
- * as soon as the strip is done: so memory is read at an even pace, behind the arithmetic, however few the
- * rows. */
+ * L1 while it passes over a block. While a band of strips runs, it fetches a piece of what comes next, which
+ * is packed as soon as the band is done: so memory is read at an even pace, behind the arithmetic, however
+ * few the rows. */
 #include "ops/kernels/gemm/packed.h"
 
 #include "core/integer.h"
-#include "ops/kernels/gemm/strip.h"
+#include "core/shape.h"
+#include "ops/kernels/gemm/band.h"
 
 enum {
     BLOCK_ELEMENTS = 48 * 1024, /* This block and the next fit a small L2. */
     BLOCK_DEPTH = 384,          /* A strip and a panel fit L1, and the result is seldom read again. */
-    SHALLOW_DEPTH = 192,        /* For wider blocks, where the left matrix is packed anew for each. */
-    MAX_PIECES = 32,            /* With many rows, the next block is packed late, to stay cached. */
-    /* A transposed left matrix is packed in groups of strips that span whole cache lines. */
-    GROUP_STRIPS = 8,
-    GROUP_ROWS = GROUP_STRIPS * TILE_ROWS,
-    GROUP_ELEMENTS = GROUP_ROWS * (BLOCK_DEPTH + LINE_ELEMENTS),
+    BAND_ROWS = 2 * TILE_ROWS,
+    LATE_ROWS = 192, /* The next block is packed only during so many last rows, to stay cached. */
+    /* A transposed left matrix is packed anew for each block, so blocks are wider, and bands span whole cache
+     * lines. */
+    WIDE_BLOCK_ELEMENTS = 72 * 1024,
+    WIDE_BLOCK_DEPTH = 192,
+    PACKED_BAND_ROWS = 8 * TILE_ROWS,
+    PACKED_BAND_ELEMENTS = PACKED_BAND_ROWS * (BLOCK_DEPTH + LINE_ELEMENTS),
     /* A result whose rows are not contiguous is made in the scratch first, in parts. */
-    STAGE_ELEMENTS = 96 * 1024,
+    STAGE_ELEMENTS = 92 * 1024,
     STAGE_COLUMNS = 192,
 };
 
-_Static_assert((2 * (BLOCK_ELEMENTS + GROUP_ELEMENTS) + STAGE_ELEMENTS) * sizeof(float) <= GEMM_SCRATCH_BYTES,
+_Static_assert((2 * WIDE_BLOCK_ELEMENTS + PACKED_BAND_ELEMENTS + STAGE_ELEMENTS) * sizeof(float) <=
+                   GEMM_SCRATCH_BYTES,
                "scratch is too small");
 
 /* A block of the right matrix. Past the last, it is empty. */
@@ -37,11 +41,10 @@ typedef struct {
     const Gemm *gemm;
     int64_t block_depth;
     int64_t block_columns;
-    bool packs_left;
+    int64_t band_rows;
     Block block;
     Block next;
-    Matrix group; /* The packed strips of the left matrix that are in use. */
-    Matrix next_group;
+    Matrix packed_left; /* The band that is in use. Without data if the left matrix serves as it lies. */
 } Product;
 
 /* Of as few equal parts as keep within `limit`, which is a multiple of `multiple`. */
@@ -62,23 +65,24 @@ static Block block_at(const Product *product, int64_t step, int64_t column, floa
                    smaller(product->block_columns, gemm->columns - column), panels};
 }
 
-/* Piece `piece` of a block is some of its rows, or some of its panels if it is stored by columns. */
+/* A piece of a block is some of its rows, or some of its panels if it is stored by columns. */
 typedef struct {
     Patch source;
     float *target;
 } Piece;
 
-static Piece block_piece(const Gemm *gemm, const Block *block, int64_t piece, int64_t pieces) {
+/* The piece that is to the block as `part` is to `whole`. */
+static Piece block_piece(const Gemm *gemm, const Block *block, Interval part, int64_t whole) {
     Matrix source = matrix_from(gemm->right, block->step, block->column);
     if (gemm->right.column_stride == 1) {
-        int64_t first = block->depth * piece / pieces;
-        int64_t end = block->depth * (piece + 1) / pieces;
+        int64_t first = block->depth * part.start / whole;
+        int64_t end = block->depth * part.end / whole;
         return (Piece){{matrix_from(source, first, 0), end - first, block->columns},
                        block->panels + first * TILE_COLUMNS};
     }
     int64_t panels = ceil_divide(block->columns, TILE_COLUMNS);
-    int64_t first = panels * piece / pieces * TILE_COLUMNS;
-    int64_t end = smaller(panels * (piece + 1) / pieces * TILE_COLUMNS, block->columns);
+    int64_t first = panels * part.start / whole * TILE_COLUMNS;
+    int64_t end = smaller(panels * part.end / whole * TILE_COLUMNS, block->columns);
     return (Piece){{matrix_from(source, 0, first), block->depth, end - first},
                    block->panels + first * block->depth};
 }
@@ -91,71 +95,38 @@ static void pack_piece(const Block *block, Piece piece) {
     }
 }
 
-/* The part of the left matrix that follows the `span` rows from `row`, in this block or the next. */
-static Patch left_after(const Product *product, int64_t row, int64_t span) {
+/* The left matrix's band that starts at `row`, or past the last, its first for the next block. */
+static Patch left_band(const Product *product, int64_t row) {
     const Gemm *gemm = product->gemm;
-    const Block *block = row + span < gemm->rows ? &product->block : &product->next;
-    int64_t first = row + span < gemm->rows ? row + span : 0;
-    return (Patch){matrix_from(gemm->left, first, block->step), smaller(span, gemm->rows - first),
-                   block->depth};
+    const Block *block = row < gemm->rows ? &product->block : &product->next;
+    const int64_t first = row < gemm->rows ? row : 0;
+    return (Patch){matrix_from(gemm->left, first, block->step),
+                   smaller(product->band_rows, gemm->rows - first), block->depth};
 }
 
-static void run_strip(const Product *product, int64_t row, Matrix left, Patch left_wanted) {
+static void run_band(const Product *product, int64_t row) {
     const Gemm *gemm = product->gemm;
     const Block *block = &product->block;
-    int64_t strips = ceil_divide(gemm->rows, TILE_ROWS);
-    int64_t pieces = smaller(strips, MAX_PIECES);
-    int64_t number = row / TILE_ROWS - (strips - pieces);
-    Piece piece =
-        number >= 0 && product->next.depth ? block_piece(gemm, &product->next, number, pieces) : (Piece){0};
-    VARIANT(gemm_strip)
-    (&(Strip){.rows = smaller(gemm->rows - row, TILE_ROWS),
-              .columns = block->columns,
-              .depth = block->depth,
-              .left = left,
-              .panels = block->panels,
-              .result = matrix_from(gemm->result, row, block->column),
-              .accumulate = gemm->accumulate || block->step > 0,
-              .wanted = {left_wanted, piece.source}});
+    Patch left = left_band(product, row);
+    if (product->packed_left.data) {
+        VARIANT(gemm_copy)(product->packed_left, left.matrix, left.rows, left.columns);
+        left.matrix = product->packed_left;
+    }
+    const int64_t early = larger(gemm->rows - LATE_ROWS, 0);
+    const Interval late = {larger(row - early, 0), row + left.rows - early};
+    const Piece piece = late.end > 0 && product->next.depth
+                            ? block_piece(gemm, &product->next, late, gemm->rows - early)
+                            : (Piece){0};
+    VARIANT(gemm_band)
+    (&(Gemm){.rows = left.rows,
+             .columns = block->columns,
+             .depth = block->depth,
+             .left = left.matrix,
+             .right = {block->panels},
+             .result = matrix_from(gemm->result, row, block->column),
+             .accumulate = gemm->accumulate || block->step > 0},
+     (Patch[]){left_band(product, row + left.rows), piece.source});
     pack_piece(&product->next, piece);
-}
-
-static void run_group(Product *product, int64_t row) {
-    Patch next = left_after(product, row, GROUP_ROWS);
-    int64_t strips = smaller(ceil_divide(product->gemm->rows - row, TILE_ROWS), GROUP_STRIPS);
-    int64_t steps = round_up(ceil_divide(next.columns, strips), LANES);
-    for (int64_t strip = 0; strip < strips; strip++) {
-        int64_t first = smaller(strip * steps, next.columns);
-        Patch piece = {matrix_from(next.matrix, 0, first), next.rows, smaller(steps, next.columns - first)};
-        run_strip(product, row + strip * TILE_ROWS, matrix_from(product->group, strip * TILE_ROWS, 0), piece);
-        VARIANT(gemm_copy)
-        (matrix_from(product->next_group, 0, first), piece.matrix, piece.rows, piece.columns);
-    }
-    Matrix used = product->group;
-    product->group = product->next_group;
-    product->next_group = used;
-}
-
-static void run_block(Product *product) {
-    const Gemm *gemm = product->gemm;
-    for (int64_t row = 0; row < gemm->rows; row += product->packs_left ? GROUP_ROWS : TILE_ROWS) {
-        if (product->packs_left) {
-            run_group(product, row);
-        } else {
-            run_strip(product, row, matrix_from(gemm->left, row, product->block.step),
-                      left_after(product, row, TILE_ROWS));
-        }
-    }
-}
-
-static Product product_for(const Gemm *gemm) {
-    Product product = {.gemm = gemm, .packs_left = gemm->left.column_stride != 1};
-    const bool shallow = product.packs_left && gemm->columns > BLOCK_ELEMENTS / BLOCK_DEPTH;
-    const int64_t depth_limit = shallow ? SHALLOW_DEPTH : BLOCK_DEPTH;
-    product.block_depth = even_part(gemm->depth, depth_limit, LINE_ELEMENTS);
-    const int64_t panels = BLOCK_ELEMENTS / TILE_COLUMNS / product.block_depth;
-    product.block_columns = even_part(gemm->columns, panels * TILE_COLUMNS, TILE_COLUMNS);
-    return product;
 }
 
 /* An odd number of lines, which spreads the rows over the cache. */
@@ -163,22 +134,31 @@ static int64_t stride_for(int64_t columns) {
     return round_up(columns, LINE_ELEMENTS) | LINE_ELEMENTS;
 }
 
+static Product product_for(const Gemm *gemm, float *scratch) {
+    const bool packs_left = gemm->left.column_stride != 1;
+    const bool wide = packs_left && gemm->columns > BLOCK_ELEMENTS / BLOCK_DEPTH;
+    const int64_t depth = even_part(gemm->depth, wide ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH, LINE_ELEMENTS);
+    const int64_t panels = (wide ? WIDE_BLOCK_ELEMENTS : BLOCK_ELEMENTS) / TILE_COLUMNS / depth;
+    return (Product){.gemm = gemm,
+                     .block_depth = depth,
+                     .block_columns = even_part(gemm->columns, panels * TILE_COLUMNS, TILE_COLUMNS),
+                     .band_rows = packs_left ? PACKED_BAND_ROWS : BAND_ROWS,
+                     .packed_left = {packs_left ? scratch : NULL, stride_for(depth), 1}};
+}
+
 /* The result's rows are contiguous. */
 static void run_direct(const Gemm *gemm, float *scratch) {
-    Product product = product_for(gemm);
-    product.group = (Matrix){scratch, stride_for(product.block_depth), 1};
-    product.next_group = matrix_from(product.group, GROUP_ROWS, 0);
-    float *panels = matrix_from(product.next_group, GROUP_ROWS, 0).data;
+    Product product = product_for(gemm, scratch);
+    float *panels = scratch + PACKED_BAND_ROWS * product.packed_left.row_stride;
     float *spare = panels + product.block_depth * product.block_columns;
     product.block = block_at(&product, 0, 0, panels);
-    pack_piece(&product.block, block_piece(gemm, &product.block, 0, 1));
-    if (product.packs_left) {
-        VARIANT(gemm_copy)(product.group, gemm->left, smaller(gemm->rows, GROUP_ROWS), product.block.depth);
-    }
+    pack_piece(&product.block, block_piece(gemm, &product.block, (Interval){0, 1}, 1));
     while (product.block.depth) {
         product.next =
             block_at(&product, product.block.step + product.block.depth, product.block.column, spare);
-        run_block(&product);
+        for (int64_t row = 0; row < gemm->rows; row += product.band_rows) {
+            run_band(&product, row);
+        }
         spare = product.block.panels;
         product.block = product.next;
     }
@@ -191,7 +171,8 @@ static void run(const Gemm *gemm, void *scratch) {
     }
     const int64_t columns = even_part(gemm->columns, STAGE_COLUMNS, TILE_COLUMNS);
     const int64_t stride = stride_for(columns);
-    const int64_t rows = even_part(gemm->rows, STAGE_ELEMENTS / stride / GROUP_ROWS * GROUP_ROWS, GROUP_ROWS);
+    const int64_t rows = even_part(gemm->rows, STAGE_ELEMENTS / stride / PACKED_BAND_ROWS * PACKED_BAND_ROWS,
+                                   PACKED_BAND_ROWS);
     for (int64_t column = 0; column < gemm->columns; column += columns) {
         for (int64_t row = 0; row < gemm->rows; row += rows) {
             const Gemm part = {.rows = smaller(gemm->rows - row, rows),
@@ -219,7 +200,7 @@ static double cycles(const Gemm *gemm) {
     double right = copy_cycles(gemm->right, gemm->depth * gemm->columns);
     if (gemm->left.column_stride != 1) {
         total += copy_cycles(gemm->left, gemm->rows * gemm->depth) *
-                 (double)ceil_divide(gemm->columns, BLOCK_ELEMENTS / SHALLOW_DEPTH);
+                 (double)ceil_divide(gemm->columns, WIDE_BLOCK_ELEMENTS / WIDE_BLOCK_DEPTH);
     }
     if (gemm->result.column_stride != 1) {
         total += copy_cycles(gemm->result, gemm->rows * gemm->columns) * (gemm->accumulate ? 4 : 2);

@@ -2,11 +2,14 @@
  *
  * A tile is a few rows by a few vectors of the result. Each step of the depth broadcasts one element of the
  * left matrix for each row, so that matrix may have any strides, and loads whole vectors of the right one.
- * Pass `rows` and `vectors` as constants, and the tile stays in registers:
+ * Pass `rows` and `vectors` as constants, and the tile stays in registers. Tiles of one size follow each
+ * other:
  *
  *     Tile tile = {0};
- *     tile_multiply(&tile, TILE_ROWS, TILE_VECTORS, left, right, depth);
- *     tile_store(&tile, TILE_ROWS, TILE_VECTORS, result, false); */
+ *     for (each of them) {
+ *         tile_multiply(&tile, TILE_ROWS, TILE_VECTORS, &gemm);
+ *     }
+ *     tile_finish(&tile, TILE_ROWS, TILE_VECTORS); */
 #ifndef WEFT_OPS_KERNELS_GEMM_TILE_H
 #define WEFT_OPS_KERNELS_GEMM_TILE_H
 
@@ -29,8 +32,30 @@ enum { TILE_STEPS = 8 }; /* Of the depth, in one round of the innermost loop. */
      : (rows) == 2 ? function(__VA_ARGS__, 2)   \
                    : function(__VA_ARGS__, 1))
 
+/* Strips of tiles that are equally high, up to the row `end`. */
+typedef struct {
+    int64_t rows;
+    int64_t end;
+} Strips;
+
+/* Those that start at `row`. A very low tile cannot hide the latency of its sums, so the last two share their
+ * rows instead. */
+static inline Strips strips_from(int64_t row, int64_t rows) {
+    const int64_t lowest = 4;
+    const int64_t left = rows - row;
+    const int64_t odd = left % TILE_ROWS;
+    const int64_t whole = left - odd - (odd > 0 && odd < lowest ? TILE_ROWS : 0);
+    if (whole > 0) {
+        return (Strips){TILE_ROWS, row + whole};
+    }
+    const int64_t height = left > TILE_ROWS ? left - left / 2 : left;
+    return (Strips){height, row + height};
+}
+
 typedef struct {
     Vector sums[TILE_ROWS][TILE_VECTORS];
+    Matrix result; /* Where the sums are yet to go, if it has data. Its column stride is taken to be 1. */
+    bool accumulate;
 } Tile;
 
 /* Left to choose and to order the multiply-adds, GCC moves the sums about until it has to spill them. */
@@ -43,6 +68,19 @@ ALWAYS_INLINE Vector add_product(Vector sum, float x, Vector y) {
     sum += x * y;
 #endif
     return sum;
+}
+
+/* Stores a sum and then starts it anew with a product, in exactly this order. */
+ALWAYS_INLINE Vector turn_over(float *to, Vector sum, float x, Vector y) {
+#if defined(__FMA__) && LANES > 4
+    __asm__ volatile("vmovups %0, %1\n\tvmulps %3, %2, %0"
+                     : "+v"(sum), "=m"(*(float(*)[LANES])to)
+                     : "v"(vector_of(x)), "v"(y));
+    return sum;
+#else
+    vector_store(to, sum);
+    return x * y;
+#endif
 }
 
 /* Where the stride is not a constant, this hides the sum from the compiler, which would else keep an offset
@@ -86,33 +124,90 @@ ALWAYS_INLINE void tile_steps(Tile *tile, int rows, int vectors, Matrix *left, M
     }
 }
 
-/* Adds left [rows, depth] times right [depth, vectors * LANES], whose column stride is taken to be 1. */
-ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Matrix left, Matrix right,
-                                 int64_t depth) {
-    for (int64_t rounds = depth / TILE_STEPS; rounds > 0; rounds--) {
-        tile_steps(tile, rows, vectors, &left, &right, TILE_STEPS);
-    }
-    for (int64_t rest = depth % TILE_STEPS; rest > 0; rest--) {
-        tile_steps(tile, rows, vectors, &left, &right, 1);
+/* Where the tile accumulates, this adds what its result holds. */
+ALWAYS_INLINE void tile_take_up(Tile *tile, int rows, int vectors) {
+    if (tile->accumulate) {
+        float *from = tile->result.data;
+        UNROLLED for (int row = 0; row < rows; row++, from = advanced(from, tile->result.row_stride)) {
+            UNROLLED for (int vector = 0; vector < vectors; vector++) {
+                tile->sums[row][vector] += vector_load(from + vector * LANES);
+            }
+        }
     }
 }
 
-/* Writes whole vectors. The result's column stride is taken to be 1. */
-ALWAYS_INLINE void tile_store(const Tile *tile, int rows, int vectors, Matrix result, bool accumulate) {
-    float *to = result.data;
-    if (accumulate) {
-        UNROLLED for (int row = 0; row < rows; row++, to += result.row_stride) {
+/* Takes the first step of a product, and moves its matrices on. The tile before is stored on the way, one
+ * vector for each multiplication: stores in a row would leave the multipliers idle for five steps. */
+ALWAYS_INLINE void tile_begin(Tile *tile, int rows, int vectors, Gemm *gemm) {
+    Vector loaded[TILE_VECTORS];
+    float *left = gemm->left.data;
+    if (tile->result.data) {
+        tile_take_up(tile, rows, vectors);
+    }
+    UNROLLED for (int vector = 0; vector < vectors; vector++) {
+        loaded[vector] = vector_load(gemm->right.data + vector * LANES);
+    }
+    if (tile->result.data) {
+        float *to = tile->result.data;
+        UNROLLED for (int row = 0; row < rows; row++) {
+            const float factor = *left;
             UNROLLED for (int vector = 0; vector < vectors; vector++) {
-                vector_store(to + vector * LANES, tile->sums[row][vector] + vector_load(to + vector * LANES));
+                tile->sums[row][vector] =
+                    turn_over(to + vector * LANES, tile->sums[row][vector], factor, loaded[vector]);
+            }
+            left = advanced(left, gemm->left.row_stride);
+            to = advanced(to, tile->result.row_stride);
+        }
+    } else {
+        UNROLLED for (int row = 0; row < rows; row++, left = advanced(left, gemm->left.row_stride)) {
+            UNROLLED for (int vector = 0; vector < vectors; vector++) {
+                tile->sums[row][vector] = *left * loaded[vector];
             }
         }
+    }
+    tile->result = gemm->result;
+    tile->accumulate = gemm->accumulate;
+    gemm->left = matrix_from(gemm->left, 0, 1);
+    gemm->right = matrix_from(gemm->right, 1, 0);
+    gemm->depth--;
+}
+
+/* Takes the steps that are left over from whole rounds. */
+ALWAYS_INLINE void tile_odd_steps(Tile *tile, int rows, int vectors, Gemm *gemm) {
+    for (int64_t rest = gemm->depth & (TILE_STEPS - 1); rest > 0; rest--) {
+        tile_steps(tile, rows, vectors, &gemm->left, &gemm->right, 1);
+    }
+}
+
+/* Multiplies [rows, depth] by [depth, vectors * LANES], whatever the product's own rows and columns. Its
+ * depth is not 0, and the column strides of its right matrix and its result are taken to be 1. */
+ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Gemm gemm) {
+    tile_begin(tile, rows, vectors, &gemm);
+    tile_odd_steps(tile, rows, vectors, &gemm);
+    for (int64_t rounds = gemm.depth / TILE_STEPS; rounds > 0; rounds--) {
+        tile_steps(tile, rows, vectors, &gemm.left, &gemm.right, TILE_STEPS);
+    }
+}
+
+/* Stores the last tile, if there was one. */
+ALWAYS_INLINE void tile_finish(Tile *tile, int rows, int vectors) {
+    float *to = tile->result.data;
+    if (!to) {
         return;
     }
-    UNROLLED for (int row = 0; row < rows; row++, to += result.row_stride) {
+    tile_take_up(tile, rows, vectors);
+    UNROLLED for (int row = 0; row < rows; row++, to += tile->result.row_stride) {
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
             vector_store(to + vector * LANES, tile->sums[row][vector]);
         }
     }
+}
+
+/* A tile on its own goes to `to`, whatever its result. */
+ALWAYS_INLINE void tile_store(Tile *tile, int rows, int vectors, Matrix to) {
+    tile->result = to;
+    tile->accumulate = false;
+    tile_finish(tile, rows, vectors);
 }
 
 /* Copies a matrix of any strides into panels of TILE_COLUMNS columns. Each is row-major, and starts

@@ -36,22 +36,27 @@ static int64_t register_tiles(const Winograd *plan, int64_t rows) {
            ceil_divide(plan->filter_vectors, TILE_VECTORS);
 }
 
-ALWAYS_INLINE void multiply_tile(const Product *product, int64_t row, int64_t panel, int vectors, int rows) {
+ALWAYS_INLINE void multiply_strips(const Product *product, int64_t row, int64_t end, int64_t panel,
+                                   int vectors, int rows) {
     Tile tile = {0};
-    Matrix right = matrix_from(product->right, 0, panel * product->right_panel_stride);
-    tile_multiply(&tile, rows, vectors, matrix_from(product->left, row, 0), right, product->depth);
-    tile_store(&tile, rows, vectors, matrix_from(product->result, row, panel * product->result_panel_stride),
-               product->accumulate);
+    for (; row < end; row += rows) {
+        lookahead_step(product->lookahead);
+        tile_multiply(
+            &tile, rows, vectors,
+            (Gemm){.depth = product->depth,
+                   .left = matrix_from(product->left, row, 0),
+                   .right = matrix_from(product->right, 0, panel * product->right_panel_stride),
+                   .result = matrix_from(product->result, row, panel * product->result_panel_stride),
+                   .accumulate = product->accumulate});
+    }
+    tile_finish(&tile, rows, vectors);
 }
 
-/* The last tiles share their rows evenly, since a very low one cannot hide the latency of its sums. */
 ALWAYS_INLINE void multiply_panel(const Product *product, int64_t panel, int vectors) {
     for (int64_t row = 0; row < product->rows;) {
-        int64_t left = product->rows - row;
-        int64_t rows = left > 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left;
-        lookahead_step(product->lookahead);
-        WITH_CONSTANT_ROWS(rows, multiply_tile, product, row, panel, vectors);
-        row += rows;
+        const Strips strips = strips_from(row, product->rows);
+        WITH_CONSTANT_ROWS(strips.rows, multiply_strips, product, row, strips.end, panel, vectors);
+        row = strips.end;
     }
 }
 
