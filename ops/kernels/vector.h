@@ -57,6 +57,7 @@
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t VectorMask __attribute__((vector_size(LANES * sizeof(float)))); /* What a comparison gives. */
+typedef uint32_t VectorBits __attribute__((vector_size(LANES * sizeof(float))));
 
 ALWAYS_INLINE Vector vector_of(float x) {
     return x - (Vector){0};
@@ -93,20 +94,30 @@ ALWAYS_INLINE Vector vector_square_root(Vector x) {
     return NATIVE_SQUARE_ROOT(x);
 }
 
+/* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
+#define ROUNDER (0x1.8p23F + 126)
+
 /* Within 2 units in the last place, except that results below 2e-38 are 0. SLEEF's takes over twice as long,
  * spills every register around its call, and gives subnormal results that slow the products after it. */
 ALWAYS_INLINE Vector vector_exp(Vector x) {
-    typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
-    /* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
-    const float rounder = 0x1.8p23F + 126;
     x = vector_clamp(x, vector_of(-87.5F), vector_of(89));
-    const Vector rounded = x * 1.44269504F + rounder;
-    const Vector n = rounded - rounder;
+    const Vector rounded = x * 1.44269504F + ROUNDER;
+    const Vector n = rounded - ROUNDER;
     const Vector r = x - n * 0.693359375F + n * 2.12194440e-4F; /* x - n log(2), with log(2) in two parts. */
     Vector twice = r * 0.00276291193F + 0.0167374712F;          /* A minimax fit of 2 exp(r). */
     twice = ((twice * r + 0.0833367797F) * r + 0.33333041F) * r + 0.999999869F;
     twice = (twice * r + 2) * r + 2;
-    return twice * (Vector)((Bits)rounded << 23);
+    return twice * (Vector)((VectorBits)rounded << 23);
+}
+
+/* 2^x for x up to 0, as accurate as vector_exp and a third faster. */
+ALWAYS_INLINE Vector vector_small_power(Vector x) {
+    x = NATIVE_MAXIMUM(vector_of(-126), x);
+    const Vector rounded = x + ROUNDER;
+    const Vector r = x - (rounded - ROUNDER);
+    Vector twice = (r * 0.0026529478F + 0.0193430334F) * r + 0.111014672F; /* A minimax fit of 2^(r + 1). */
+    twice = ((twice * r + 0.480444849F) * r + 1.38629401F) * r + 2;
+    return twice * (Vector)((VectorBits)rounded << 23);
 }
 
 ALWAYS_INLINE Vector vector_sigmoid(Vector x) {
@@ -141,15 +152,27 @@ ALWAYS_INLINE Vector vector_erf(Vector x) {
     return vector_with_sign_of(vector_select(size < 1, near, 1 - vector_exp(log_rest)), x);
 }
 
-/* The standard normal distribution function, plus `weight` times its density. The tail beyond |x| is the
- * density times a minimax polynomial in 1 / (1 + 0.295 |x|), so one exponential serves both. */
-ALWAYS_INLINE Vector vector_normal_share(Vector x, Vector weight) {
-    const Vector t = 1 / (1 + 0.295F * vector_absolute(x));
-    const Vector bell = vector_exp(-0.5F * x * x);
-    Vector tail = ((t * 0.0373007062F - 0.172919674F) * t + 0.248971723F) * t - 0.09141429F;
-    tail = ((((tail * t + 0.14826349F) * t + 0.0925472722F) * t + 0.119674127F) * t + 0.117576639F) * t;
-    const Vector below = vector_with_sign_of(tail, -x);
-    return (weight * 0.39894228F + below) * bell + vector_truth((VectorMask)x >= 0);
+/* `tail` where x is negative, and 1 - `tail` elsewhere. */
+ALWAYS_INLINE Vector vector_mirrored(Vector tail, Vector x) {
+    return vector_select((VectorMask)x < 0, tail, 1 - tail);
+}
+
+/* The standard normal distribution function. The logarithm of its tail is a minimax fit. */
+ALWAYS_INLINE Vector vector_normal_share(Vector x) {
+    const Vector size = vector_absolute(x);
+    Vector fit =
+        ((size * -2.33494598e-06F + 3.37377787e-05F) * size - 0.000161293647F) * size - 0.000191703992F;
+    fit = (((fit * size + 0.00712686591F) * size - 0.0525336154F) * size - 0.459198296F) * size - 1.151106F;
+    return vector_mirrored(vector_small_power(fit * size - 1), x);
+}
+
+/* The same, plus x times the density. This tail crosses 0 once, and the fit is to what remains without that.
+ */
+ALWAYS_INLINE Vector vector_gelu_slope(Vector x) {
+    const Vector size = vector_absolute(x);
+    Vector fit = ((size * -1.93030191e-05F + 0.000346467976F) * size - 0.00284718024F) * size + 0.0146600623F;
+    fit = (((fit * size - 0.0547302738F) * size - 0.560715079F) * size - 0.383184463F) * size - 0.588404834F;
+    return vector_mirrored((0.751791525F - size) * vector_small_power(fit), x);
 }
 
 ALWAYS_INLINE float vector_sum(Vector x) {

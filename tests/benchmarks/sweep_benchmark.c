@@ -96,8 +96,8 @@ TEST(sweep_benchmark, norms) {
 }
 
 TEST(sweep_benchmark, functions) {
-    const Map maps[] = {MAP_RELU, MAP_MAXIMUM, MAP_EXP, MAP_SIGMOID,  MAP_TANH,
-                        MAP_ERF,  MAP_GELU,    MAP_LOG, MAP_SOFTPLUS, MAP_POWER};
+    const Map maps[] = {MAP_RELU, MAP_MAXIMUM,    MAP_EXP, MAP_SIGMOID,  MAP_TANH, MAP_ERF,
+                        MAP_GELU, MAP_GELU_SLOPE, MAP_LOG, MAP_SOFTPLUS, MAP_POWER};
     for (int index = 0; index < COUNT_OF(maps); index++) {
         Graph *graph = test_graph();
         Value *x = operand(graph, SHAPE(1 << 14));

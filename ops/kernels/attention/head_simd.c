@@ -109,6 +109,11 @@ static void compute_scores(const Head *head, const Workspace *space, const Panel
     }
 }
 
+/* Of a score that is not above the peak. */
+ALWAYS_INLINE Vector weight_of(Vector score, Vector peak) {
+    return vector_small_power((score - peak) * (float)M_LOG2E);
+}
+
 /* What is taken from the scores: their peak, or 0 while all are masked. */
 ALWAYS_INLINE Vector shift_for(Vector peak) {
     return vector_select(peak == -INFINITY, vector_of(0), peak);
@@ -130,11 +135,11 @@ static void exponentiate(const Head *head, const Workspace *space, const Panel *
     const Vector shift = shift_for(peak);
     Vector sum = {0};
     for (int64_t key = 0; key < count; key++) {
-        Vector power = vector_exp(vector_load(at(scores, key, 0)) - shift);
+        Vector power = weight_of(vector_load(at(scores, key, 0)), shift);
         vector_store(at(scores, key, 0), power);
         sum += power;
     }
-    const Vector decay = vector_exp(old_peak - shift);
+    const Vector decay = weight_of(old_peak, shift);
     vector_store(at(space->numbers, PEAK, column), peak);
     vector_store(at(space->numbers, SUM, column), vector_load(at(space->numbers, SUM, column)) * decay + sum);
     if (panel->chunk > 0) {
@@ -199,7 +204,7 @@ static void differentiate_softmax(const Workspace *space, const Panel *panel, in
     const Vector mean = vector_load(at(space->numbers, MEAN, column));
     const int64_t count = panel->count;
     for (int64_t key = 0; key < count; key++) {
-        Vector weight = vector_exp(vector_load(at(scores, key, 0)) - peak) * share;
+        Vector weight = weight_of(vector_load(at(scores, key, 0)), peak) * share;
         vector_store(at(scores, key, 0), weight);
         vector_store(at(gradient, key, 0), weight * (vector_load(at(gradient, key, 0)) - mean));
     }

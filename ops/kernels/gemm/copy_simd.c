@@ -52,18 +52,30 @@ static void copy_elements(Matrix to, Matrix from, int64_t rows, int64_t columns)
     }
 }
 
-/* The rows of `to` and the columns of `from` are contiguous. */
+/* A vector's worth of columns, for a cache line of each or for what is left of `rows`. */
+ALWAYS_INLINE void transpose_lines(Matrix to, Matrix from, int64_t first, int64_t column, int64_t rows) {
+    float *target = to.data + first * to.row_stride + column;
+    const float *source = from.data + column * from.column_stride + first;
+    UNROLLED for (int row = 0; row < LINE_ELEMENTS; row += 4) {
+        if (first + row < rows) {
+            transpose_strip(target + row * to.row_stride, to.row_stride, source + row, from.column_stride);
+        }
+    }
+}
+
+/* The rows of `to` and the columns of `from` are contiguous. The longer side is the outer loop, so that few
+ * lines of either matrix are half done at any time. */
 static void copy_transposing(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     int64_t whole_rows = rows / 4 * 4;
     int64_t whole_columns = columns / LANES * LANES;
-    /* A line of each column at a time. Stores miss the cache one by one, unlike loads, so they keep to few
-     * rows. */
-    for (int64_t first = 0; first < whole_rows; first += LINE_ELEMENTS) {
+    for (int64_t column = 0; rows < columns && column < whole_columns; column += LANES) {
+        for (int64_t first = 0; first < whole_rows; first += LINE_ELEMENTS) {
+            transpose_lines(to, from, first, column, whole_rows);
+        }
+    }
+    for (int64_t first = 0; rows >= columns && first < whole_rows; first += LINE_ELEMENTS) {
         for (int64_t column = 0; column < whole_columns; column += LANES) {
-            for (int64_t row = first; row < smaller(first + LINE_ELEMENTS, whole_rows); row += 4) {
-                transpose_strip(to.data + row * to.row_stride + column, to.row_stride,
-                                from.data + column * from.column_stride + row, from.column_stride);
-            }
+            transpose_lines(to, from, first, column, whole_rows);
         }
     }
     if (whole_columns < columns) {

@@ -24,8 +24,25 @@ TEST(vector_exp, keeps_the_special_values) {
     CHECK(isnan(exp_of(NAN)));
 }
 
-static float normal_share_of(float x, float weight) {
-    return vector_normal_share(vector_of(x), vector_of(weight))[0];
+static float small_power_of(float x) {
+    return vector_small_power(vector_of(x))[0];
+}
+
+TEST(vector_exp, gives_small_powers_of_two) {
+    double worst = 0;
+    for (int step = -125000; step <= 0; step++) {
+        const float x = (float)step / 1000;
+        worst = fmax(worst, fabs(small_power_of(x) / exp2((double)x) - 1));
+    }
+    CHECK_THAT(worst < 2 * FLT_EPSILON, "off by %g", worst);
+    CHECK(small_power_of(0) == 1 && small_power_of(-INFINITY) == 0 && isnan(small_power_of(NAN)));
+    for (int step = -128000; step <= -125000; step++) {
+        CHECK(fpclassify(small_power_of((float)step / 1000)) != FP_SUBNORMAL);
+    }
+}
+
+static float normal_share_of(float x) {
+    return vector_normal_share(vector_of(x))[0];
 }
 
 TEST(vector_exp, gives_the_normal_distribution_and_its_density) {
@@ -34,10 +51,15 @@ TEST(vector_exp, gives_the_normal_distribution_and_its_density) {
         const float x = (float)step / 1000;
         const double share = erfc(-x * M_SQRT1_2) / 2;
         const double density = exp(-0.5 * x * x) / sqrt(2 * M_PI);
-        worst = fmax(worst, fabs(normal_share_of(x, 0) - share));
-        worst = fmax(worst, fabs(normal_share_of(x, x) - share - x * density));
+        worst = fmax(worst, fabs(normal_share_of(x) - share));
+        worst = fmax(worst, fabs(vector_gelu_slope(vector_of(x))[0] - share - x * density));
     }
     CHECK_THAT(worst < 2 * FLT_EPSILON, "off by %g", worst);
-    CHECK(normal_share_of(INFINITY, 0) == 1 && normal_share_of(-INFINITY, 0) == 0);
-    CHECK(isnan(normal_share_of(NAN, 0)));
+    CHECK(normal_share_of(INFINITY) == 1 && normal_share_of(-INFINITY) == 0);
+    CHECK(isnan(normal_share_of(NAN)) && isnan(vector_gelu_slope(vector_of(NAN))[0]));
+    for (int doublings = 0; doublings < 124; doublings++) {
+        const float x = ldexpf(15, doublings);
+        CHECK(normal_share_of(x) == 1 && normal_share_of(-x) == 0);
+        CHECK(vector_gelu_slope(vector_of(x))[0] == 1 && vector_gelu_slope(vector_of(-x))[0] == 0);
+    }
 }
