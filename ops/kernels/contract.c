@@ -104,7 +104,7 @@ static Nest nest_of(const Call *call) {
  */
 static int64_t loop_merit(const Loop *loop) {
     bool contiguous = loop->strides[LEFT] == 1 || loop->strides[RIGHT] == 1 || loop->strides[RESULT] == 1;
-    return loop->extent * (contiguous ? LINE_ELEMENTS : 1);
+    return loop->extent * (contiguous ? LINE_FLOATS : 1);
 }
 
 static Loop take_best(Nest *nest, LoopKind kind) {
@@ -166,9 +166,9 @@ static void add_offsets(const Nest *nest, int64_t point, int64_t *offsets) {
 
 /* Cuts at whole cache lines, so that no two threads write to one. */
 static Interval cut(int64_t extent, int64_t pieces, int64_t piece) {
-    int64_t lines = ceil_divide(extent, LINE_ELEMENTS);
-    return (Interval){smaller(block_start(lines, pieces, piece) * LINE_ELEMENTS, extent),
-                      smaller(block_start(lines, pieces, piece + 1) * LINE_ELEMENTS, extent)};
+    int64_t lines = ceil_divide(extent, LINE_FLOATS);
+    return (Interval){smaller(block_start(lines, pieces, piece) * LINE_FLOATS, extent),
+                      smaller(block_start(lines, pieces, piece + 1) * LINE_FLOATS, extent)};
 }
 
 /* Narrows a product to one of a grid of pieces that are as square as can be, so that each reads the least. */

@@ -2,6 +2,8 @@
 #ifndef WEFT_OPS_KERNELS_GEMM_H
 #define WEFT_OPS_KERNELS_GEMM_H
 
+#include "ops/kernels/cache.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -23,7 +25,6 @@ typedef struct {
     bool accumulate;
 } Gemm;
 
-enum { LINE_ELEMENTS = 16 };           /* In a cache line. */
 enum { GEMM_SCRATCH_BYTES = 1 << 20 }; /* Enough for any product. Small ones touch only its start. */
 
 /* `scratch` is aligned to 64 bytes. */

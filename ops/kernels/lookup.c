@@ -1,6 +1,7 @@
 #include "ops/kernels/lookup.h"
 
 #include "core/integer.h"
+#include "ops/kernels/cache.h"
 #include "ops/primitives/elementwise/elementwise.h"
 
 #include <stdlib.h>
@@ -10,7 +11,6 @@ enum {
     BATCH = 256,
     PREFETCH_AHEAD = 24,  /* About as many cache misses as a core keeps in flight. */
     PREFETCH_BYTES = 256, /* Past this, the processor's own prefetcher has caught on. */
-    CACHE_LINE = 64,
     ELEMENTS_FOR_A_THREAD = 1 << 14,
 };
 
@@ -114,7 +114,7 @@ static void move_lines(const Lines *lines, Row dense, char *table, const Located
     const int64_t prefetched = lines->table_stride == 1 ? smaller(lines->length * size, PREFETCH_BYTES) : 1;
     for (int64_t at = -PREFETCH_AHEAD; at < located->count; at++) {
         const int64_t ahead = at + PREFETCH_AHEAD < located->count ? offsets[at + PREFETCH_AHEAD] : ABSENT;
-        for (int64_t byte = 0; ahead != ABSENT && byte < prefetched; byte += CACHE_LINE) {
+        for (int64_t byte = 0; ahead != ABSENT && byte < prefetched; byte += LINE_BYTES) {
             __builtin_prefetch(table + ahead + byte);
         }
         if (at >= 0 && (lines->gathers || offsets[at] != ABSENT)) {

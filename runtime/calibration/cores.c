@@ -75,8 +75,7 @@ static void run_sweep(void *context) {
  * take `bytes`. */
 static double time_sweep(Bench *bench, int64_t bytes, int steps) {
     enum { INPUTS = TENSORS - 1 };
-    bench->length =
-        (bytes / (INPUTS * (int)sizeof(float)) - 2 * STAGGER_FLOATS) / LINE_ELEMENTS * LINE_ELEMENTS;
+    bench->length = (bytes / (INPUTS * (int)sizeof(float)) - 2 * STAGGER_FLOATS) / LINE_FLOATS * LINE_FLOATS;
     bench->repeats = (int)larger(LEAST_BYTES / bytes, 1);
     SweepSpec spec = {.input_count = INPUTS,
                       .output_count = 1,

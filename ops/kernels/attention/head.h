@@ -12,7 +12,7 @@
 enum {
     BLOCK_QUERIES = 64, /* Enough depth for the products that sum over queries. */
     CHUNK_KEYS = 96,    /* A whole number of strips and of vectors, whose scores for a block fit L1. */
-    BLOCK_STRIDE = BLOCK_QUERIES + LINE_ELEMENTS,
+    BLOCK_STRIDE = BLOCK_QUERIES + LINE_FLOATS,
     NARROWEST_PANEL = 8,
     WIDEST_PANEL = 32,
 };

@@ -5,7 +5,7 @@
 
 enum { PEAK, SUM, MEAN }; /* The rows of a workspace's numbers. */
 
-ALWAYS_INLINE void multiply_strips(Gemm gemm, int64_t row, int64_t end, int rows) {
+ALWAYS_INLINE void multiply_strips(Gemm gemm, int64_t row, int64_t end, int vectors, int rows) {
     Tile tile = {0};
     for (; row < end; row += rows) {
         for (int64_t column = 0; column < gemm.columns; column += PANEL) {
@@ -13,19 +13,32 @@ ALWAYS_INLINE void multiply_strips(Gemm gemm, int64_t row, int64_t end, int rows
             part.left = matrix_from(gemm.left, row, 0);
             part.right = matrix_from(gemm.right, 0, column);
             part.result = matrix_from(gemm.result, row, column);
-            tile_multiply(&tile, rows, PANEL_VECTORS, part);
+            tile_multiply(&tile, rows, vectors, part);
         }
     }
-    tile_finish(&tile, rows, PANEL_VECTORS);
+    tile_finish(&tile, rows, vectors);
 }
 
-/* For matrices in the workspace, which need no packing. It writes whole panels. */
-ALWAYS_INLINE void multiply(Gemm gemm) {
+/* For matrices in the workspace, which need no packing. It writes so many vectors of each panel. */
+ALWAYS_INLINE void multiply(Gemm gemm, int vectors) {
     for (int64_t row = 0; row < gemm.rows;) {
         const Strips strips = strips_from(row, gemm.rows);
-        WITH_CONSTANT_ROWS(strips.rows, multiply_strips, gemm, row, strips.end);
+        WITH_CONSTANT_ROWS(strips.rows, multiply_strips, gemm, row, strips.end, vectors);
         row = strips.end;
     }
+}
+
+ALWAYS_INLINE void multiply_panel(const Panel *panel, Gemm gemm) {
+    gemm.columns = PANEL;
+    if (panel->half) {
+        multiply(gemm, PANEL_VECTORS / 2);
+    } else {
+        multiply(gemm, PANEL_VECTORS);
+    }
+}
+
+static int64_t panel_width(const Panel *panel) {
+    return panel->half ? PANEL / 2 : PANEL;
 }
 
 ALWAYS_INLINE Matrix from_row(Matrix matrix, int64_t row) {
@@ -63,7 +76,8 @@ static Panel panel_at(const Head *head, const Workspace *space, int64_t query, i
                    .chunk = chunk,
                    .first = coverage.live.first,
                    .count = coverage.live.end - coverage.live.first,
-                   .biased = coverage.biased};
+                   .biased = coverage.biased,
+                   .half = head->queries - query <= PANEL / 2};
 }
 
 /* scores [keys, panel] = rows [keys, features] block [features, panel] */
@@ -72,23 +86,21 @@ static void compare(const Panel *panel, Matrix scores, Matrix rows, Matrix block
         fill(in_block(scores, panel->first, panel->column), panel->count, PANEL, 0);
         return;
     }
-    multiply((Gemm){.rows = panel->count,
-                    .columns = PANEL,
-                    .depth = features,
-                    .left = from_row(rows, panel->chunk + panel->first),
-                    .right = in_block(block, 0, panel->column),
-                    .result = in_block(scores, panel->first, panel->column)});
+    multiply_panel(panel, (Gemm){.rows = panel->count,
+                                 .depth = features,
+                                 .left = from_row(rows, panel->chunk + panel->first),
+                                 .right = in_block(block, 0, panel->column),
+                                 .result = in_block(scores, panel->first, panel->column)});
 }
 
 /* block [features, panel] += rows' [features, keys] weights [keys, panel] */
 static void mix(const Panel *panel, Matrix block, Matrix rows, Matrix weights, int64_t features) {
-    multiply((Gemm){.rows = features,
-                    .columns = PANEL,
-                    .depth = panel->count,
-                    .left = matrix_transposed(from_row(rows, panel->chunk + panel->first)),
-                    .right = in_block(weights, panel->first, panel->column),
-                    .result = in_block(block, 0, panel->column),
-                    .accumulate = true});
+    multiply_panel(panel, (Gemm){.rows = features,
+                                 .depth = panel->count,
+                                 .left = matrix_transposed(from_row(rows, panel->chunk + panel->first)),
+                                 .right = in_block(weights, panel->first, panel->column),
+                                 .result = in_block(block, 0, panel->column),
+                                 .accumulate = true});
 }
 
 static void compute_scores(const Head *head, const Workspace *space, const Panel *panel) {
@@ -181,7 +193,7 @@ static void forward(const Head *head, Workspace *space) {
                     continue;
                 }
                 compute_scores(head, space, &panel);
-                for (int lane = 0; lane < PANEL; lane += LANES) {
+                for (int lane = 0; lane < panel_width(&panel); lane += LANES) {
                     exponentiate(head, space, &panel, column + lane);
                 }
                 if (head->kept.data) {
@@ -227,7 +239,7 @@ static void clear_masked(const Workspace *space, const Panel *panel, int64_t fir
     }
 }
 
-/* A strip of a chunk's keys, and the queries of the block that attend to it. */
+/* Some of a chunk's keys, and the queries of the block that attend to them. */
 typedef struct {
     int64_t chunk;
     int64_t key; /* The first, in the chunk. */
@@ -244,32 +256,51 @@ static void gather(const Reach *reach, Matrix gradient, Matrix weights, Matrix r
                     .left = in_block(weights, reach->key, reach->column),
                     .right = from_row(rows, reach->column),
                     .result = from_row(gradient, reach->chunk + reach->key),
-                    .accumulate = true});
+                    .accumulate = true},
+             PANEL_VECTORS);
 }
 
-/* Adds to the gradients of one strip of a chunk's keys and values, from the panels that reach it. */
-static void gather_strip(const Head *head, const Workspace *space, const Panel *panels, int count,
-                         int64_t key) {
-    const int64_t end = smaller(key + TILE_ROWS, head->keys - panels->chunk);
+/* Of one strip of a chunk's keys. What the panels in between left stale is cleared. */
+static Reach reach_of_strip(const Head *head, const Workspace *space, const Panel *panels, int count,
+                            int64_t key) {
+    const int64_t chunk = panels->chunk;
+    const int64_t end = smaller(key + TILE_ROWS, head->keys - chunk);
     for (; count > 0 && !reaches(panels, key, end); count--) {
         panels++;
     }
     while (count > 0 && !reaches(&panels[count - 1], key, end)) {
         count--;
     }
-    if (count == 0) {
-        return;
-    }
     for (int index = 0; index < count; index++) {
         clear_masked(space, &panels[index], key, end);
     }
-    const Reach reach = {.chunk = panels->chunk,
-                         .key = key,
-                         .keys = end - key,
-                         .column = panels->column,
-                         .queries = smaller(count * PANEL, head->queries - panels->query)};
-    gather(&reach, space->value_gradient, space->scores, space->cotangent_rows, head->width);
-    gather(&reach, space->key_gradient, space->score_gradient, space->query_rows, head->depth);
+    return (Reach){.chunk = chunk,
+                   .key = key,
+                   .keys = end - key,
+                   .column = count ? panels->column : 0,
+                   .queries = count ? smaller(count * PANEL, head->queries - panels->query) : 0};
+}
+
+static void gather_both(const Head *head, const Workspace *space, const Reach *reach) {
+    if (reach->queries > 0) {
+        gather(reach, space->value_gradient, space->scores, space->cotangent_rows, head->width);
+        gather(reach, space->key_gradient, space->score_gradient, space->query_rows, head->depth);
+    }
+}
+
+/* Adds to the gradients of a chunk's keys and values. Strips that the same queries reach go together. */
+static void gather_chunk(const Head *head, const Workspace *space, const Panel *panels, int count) {
+    Reach reach = reach_of_strip(head, space, panels, count, 0);
+    for (int64_t key = TILE_ROWS; key < smaller(head->keys - reach.chunk, CHUNK_KEYS); key += TILE_ROWS) {
+        const Reach next = reach_of_strip(head, space, panels, count, key);
+        if (next.column == reach.column && next.queries == reach.queries) {
+            reach.keys += next.keys;
+        } else {
+            gather_both(head, space, &reach);
+            reach = next;
+        }
+    }
+    gather_both(head, space, &reach);
 }
 
 static void backward_chunk(const Head *head, const Workspace *space, int64_t query, int64_t chunk) {
@@ -287,7 +318,7 @@ static void backward_chunk(const Head *head, const Workspace *space, int64_t que
             VARIANT(load_kept)(head, space, panel);
             VARIANT(drop_weights)(space, panel, space->score_gradient);
         }
-        for (int lane = 0; lane < PANEL; lane += LANES) {
+        for (int lane = 0; lane < panel_width(panel); lane += LANES) {
             differentiate_softmax(space, panel, panel->column + lane);
         }
         if (head->kept.data) {
@@ -295,8 +326,8 @@ static void backward_chunk(const Head *head, const Workspace *space, int64_t que
         }
         mix(panel, space->result, space->key, space->score_gradient, head->depth);
     }
-    for (int64_t key = 0; count > 0 && key < smaller(head->keys - chunk, CHUNK_KEYS); key += TILE_ROWS) {
-        gather_strip(head, space, panels, count, key);
+    if (count > 0) {
+        gather_chunk(head, space, panels, count);
     }
 }
 

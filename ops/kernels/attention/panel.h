@@ -12,6 +12,7 @@ typedef struct {
     int64_t first;  /* The first live key, in the chunk. */
     int64_t count;  /* Of live keys. */
     KeyRange biased;
+    bool half; /* Its queries fill no more than half of its vectors, and the rest is left out. */
 } Panel;
 
 /* A matrix with a column for each query of a block. Its stride is a constant, which spares the tile's loop

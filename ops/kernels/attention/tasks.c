@@ -71,7 +71,7 @@ typedef struct {
 
 static Matrix take(Supply *supply, int64_t rows, int64_t columns) {
     /* An odd number of lines, to use every cache set. */
-    const int64_t stride = round_up(columns, WIDEST_PANEL) + LINE_ELEMENTS;
+    const int64_t stride = round_up(columns, WIDEST_PANEL) + LINE_FLOATS;
     Matrix matrix = {supply->base ? supply->base + supply->used : NULL, stride, 1};
     supply->used += rows * stride;
     return matrix;

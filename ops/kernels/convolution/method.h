@@ -5,11 +5,10 @@
 #ifndef WEFT_OPS_KERNELS_CONVOLUTION_METHOD_H
 #define WEFT_OPS_KERNELS_CONVOLUTION_METHOD_H
 
+#include "ops/kernels/cache.h"
 #include "ops/kernels/gemm.h"
 #include "ops/kernels/instruction_set.h"
 #include "ops/primitives/windows/convolution.h"
-
-enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(float) };
 
 /* Without memory it only measures: a method takes what it would need, and returns. */
 typedef struct {

@@ -1,8 +1,6 @@
 #include "core/integer.h"
 #include "ops/kernels/gemm/band.h"
 
-enum { LINE_BYTES = 64 };
-
 /* Walks over runs of memory. Spread evenly through the arithmetic, its fetches never queue up behind each
  * other, which would stall the tile's own loads. It holds integers, since it may pass the end of an array. */
 typedef struct {
@@ -52,7 +50,7 @@ ALWAYS_INLINE void multiply_tile(Tile *tile, Band *band, Gemm gemm, int rows, in
     tile_begin(tile, rows, vectors, &gemm);
     float *result = gemm.result.data;
     UNROLLED for (int row = 0; row < rows; row++, result = advanced(result, gemm.result.row_stride)) {
-        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_ELEMENTS) {
+        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_FLOATS) {
             __builtin_prefetch(result + column, 1, 3);
         }
     }

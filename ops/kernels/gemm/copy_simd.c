@@ -56,7 +56,7 @@ static void copy_elements(Matrix to, Matrix from, int64_t rows, int64_t columns)
 ALWAYS_INLINE void transpose_lines(Matrix to, Matrix from, int64_t first, int64_t column, int64_t rows) {
     float *target = to.data + first * to.row_stride + column;
     const float *source = from.data + column * from.column_stride + first;
-    UNROLLED for (int row = 0; row < LINE_ELEMENTS; row += 4) {
+    UNROLLED for (int row = 0; row < LINE_FLOATS; row += 4) {
         if (first + row < rows) {
             transpose_strip(target + row * to.row_stride, to.row_stride, source + row, from.column_stride);
         }
@@ -69,11 +69,11 @@ static void copy_transposing(Matrix to, Matrix from, int64_t rows, int64_t colum
     int64_t whole_rows = rows / 4 * 4;
     int64_t whole_columns = columns / LANES * LANES;
     for (int64_t column = 0; rows < columns && column < whole_columns; column += LANES) {
-        for (int64_t first = 0; first < whole_rows; first += LINE_ELEMENTS) {
+        for (int64_t first = 0; first < whole_rows; first += LINE_FLOATS) {
             transpose_lines(to, from, first, column, whole_rows);
         }
     }
-    for (int64_t first = 0; rows >= columns && first < whole_rows; first += LINE_ELEMENTS) {
+    for (int64_t first = 0; rows >= columns && first < whole_rows; first += LINE_FLOATS) {
         for (int64_t column = 0; column < whole_columns; column += LANES) {
             transpose_lines(to, from, first, column, whole_rows);
         }
@@ -129,8 +129,8 @@ void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
 
 /* A few rows at a time, so that the processor can fetch ahead along both them and the panels. */
 static void pack_rows(float *panels, int64_t panel_stride, Matrix from, int64_t rows, int64_t panel_count) {
-    for (int64_t first = 0; first < rows; first += LINE_ELEMENTS) {
-        const int64_t end = smaller(first + LINE_ELEMENTS, rows);
+    for (int64_t first = 0; first < rows; first += LINE_FLOATS) {
+        const int64_t end = smaller(first + LINE_FLOATS, rows);
         for (int64_t panel = 0; panel < panel_count; panel++) {
             for (int64_t row = first; row < end; row++) {
                 const float *source = from.data + row * from.row_stride + panel * TILE_COLUMNS;

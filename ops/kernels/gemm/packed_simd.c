@@ -18,7 +18,7 @@ enum {
     WIDE_BLOCK_ELEMENTS = 72 * 1024,
     WIDE_BLOCK_DEPTH = 192,
     PACKED_BAND_ROWS = 8 * TILE_ROWS,
-    PACKED_BAND_ELEMENTS = PACKED_BAND_ROWS * (BLOCK_DEPTH + LINE_ELEMENTS),
+    PACKED_BAND_ELEMENTS = PACKED_BAND_ROWS * (BLOCK_DEPTH + LINE_FLOATS),
     /* A result whose rows are not contiguous is made in the scratch first, in parts. */
     STAGE_ELEMENTS = 92 * 1024,
     STAGE_COLUMNS = 192,
@@ -131,13 +131,13 @@ static void run_band(const Product *product, int64_t row) {
 
 /* An odd number of lines, which spreads the rows over the cache. */
 static int64_t stride_for(int64_t columns) {
-    return round_up(columns, LINE_ELEMENTS) | LINE_ELEMENTS;
+    return round_up(columns, LINE_FLOATS) | LINE_FLOATS;
 }
 
 static Product product_for(const Gemm *gemm, float *scratch) {
     const bool packs_left = gemm->left.column_stride != 1;
     const bool wide = packs_left && gemm->columns > BLOCK_ELEMENTS / BLOCK_DEPTH;
-    const int64_t depth = even_part(gemm->depth, wide ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH, LINE_ELEMENTS);
+    const int64_t depth = even_part(gemm->depth, wide ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH, LINE_FLOATS);
     const int64_t panels = (wide ? WIDE_BLOCK_ELEMENTS : BLOCK_ELEMENTS) / TILE_COLUMNS / depth;
     return (Product){.gemm = gemm,
                      .block_depth = depth,

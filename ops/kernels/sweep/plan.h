@@ -2,6 +2,7 @@
 #ifndef WEFT_OPS_KERNELS_SWEEP_PLAN_H
 #define WEFT_OPS_KERNELS_SWEEP_PLAN_H
 
+#include "ops/kernels/cache.h"
 #include "ops/kernels/instruction_set.h"
 #include "ops/kernels/sweep.h"
 
@@ -11,7 +12,6 @@ enum {
     NOT_STORED = MAX_VALUES,
     REDUCTION_COUNT = REDUCE_PRODUCT + 1,
     NOT_HELD = MAX_MAP_OPERANDS,
-    CACHE_LINE = 64,
 };
 
 /* Where a value's tile is. Its chunk from byte i starts at data[i & mask], so that a mask of 0 serves a

@@ -11,7 +11,7 @@ static int64_t tray_bytes(const Sweep *sweep) {
 }
 
 int64_t sweep_scratch_bytes(const Sweep *sweep, int threads) {
-    return threads * (tray_bytes(sweep) + round_up(sweep->total_count * (int64_t)sizeof(double), CACHE_LINE));
+    return threads * (tray_bytes(sweep) + round_up(sweep->total_count * (int64_t)sizeof(double), LINE_BYTES));
 }
 
 /* One thread's totals for a port, on the whole space. */

@@ -10,7 +10,6 @@ enum {
         1024, /* In elements. The work of finding a smaller tile would show beside that of computing it. */
     LARGEST_TILE = 4096,
     TRAY_BUDGET = 16384, /* Of all trays that tiles fill. Fewer tiles repay their spilling from L1 into L2. */
-    CACHE_LINE_ELEMENTS = 16,
 };
 
 /* Positive if most tensors that move along both axes have `a` outside `b`. Later tensors, the outputs, break
@@ -123,8 +122,7 @@ static void shape_tile(Sweep *sweep, int64_t elements, bool crossed) {
         sweep->tile_rows -= sweep->tile_rows % row_multiple;
     }
     /* An odd number of lines spreads the trays across the cache's sets. */
-    sweep->tray_elements =
-        round_up(sweep->tile_rows * sweep->tile_columns, sweep->code->chunk) + CACHE_LINE_ELEMENTS;
+    sweep->tray_elements = round_up(sweep->tile_rows * sweep->tile_columns, sweep->code->chunk) + LINE_FLOATS;
 }
 
 /* How many tensors have their tiles gathered, scattered or reduced. */
