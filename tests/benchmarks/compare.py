@@ -219,6 +219,11 @@ class Weft:
         return (self.whole_prediction(x, 1 + batches) - start) / batches
 
 
+def median_pair(pairs: list[tuple[float, float]]) -> tuple[float, float]:
+    """By ratio, and the less flattering of two in the middle."""
+    return sorted(pairs, key=lambda pair: pair[1] / pair[0])[(len(pairs) - 1) // 2]
+
+
 def compare(name: str, arguments: argparse.Namespace, scratch: Path) -> str:
     torch.manual_seed(0)
     case, folder, steps = CASES[name], arguments.folder / name, arguments.steps
@@ -227,8 +232,9 @@ def compare(name: str, arguments: argparse.Namespace, scratch: Path) -> str:
     if not (folder / "job.yaml").exists():
         export(case, model, batch, folder)
     weft = Weft(arguments.weft.resolve(), arguments.cores, folder / "job.yaml", scratch)
+    rounds = range(arguments.rounds)
     pairs = [
-        (weft.training(steps), torch_training(case, model, batch, steps)),
+        median_pair([(weft.training(steps), torch_training(case, model, batch, steps)) for _ in rounds]),
         (weft.prediction(batch[0], 3 * steps), torch_prediction(model, batch[0], 3 * steps, scratch)),
     ]
     return "".join(f"{ours * 1e3:10.1f}{theirs * 1e3:10.1f}{theirs / ours:7.2f}x" for ours, theirs in pairs)
@@ -251,12 +257,13 @@ def main() -> None:
         "--cores", type=int, default=2, help="Weft's ranks and PyTorch's threads (default: 2)"
     )
     parser.add_argument("--steps", type=int, default=7, help="timed steps, of which the median counts")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each side at training (default: 3)")
     parser.add_argument("--default-malloc", action="store_true", help="leave PyTorch's allocator untuned")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(CASES):
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
-    if min(arguments.cores, arguments.steps) < 1:
-        parser.error("--cores and --steps must be at least 1")
+    if min(arguments.cores, arguments.steps, arguments.rounds) < 1:
+        parser.error("--cores, --steps and --rounds must be at least 1")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     torch.set_num_threads(arguments.cores)
     if not arguments.default_malloc:
