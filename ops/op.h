@@ -14,6 +14,9 @@ typedef struct {
     /* Where each block starts in its whole tensor. Good for dimensions with an indexed factor. */
     int64_t operand_starts[MAX_OPERANDS][MAX_RANK];
     int64_t result_starts[MAX_RESULTS][MAX_RANK];
+    /* One more operand follows the node's, and is added to the result. It has the result's shape, and may be
+     * its very elements. Only for a fast kernel that takes addends. */
+    bool adds;
     const Region *region; /* Of the first result, for an op that is `positional`. */
     void *scratch;        /* For a fast kernel: what it asked for, aligned to 64 bytes and not zeroed. */
     int threads;          /* How many OpenMP threads the kernel may use. */
@@ -37,6 +40,8 @@ typedef struct {
     /* Optional, where that is not the rule's count: the arithmetic that a large matrix product would do in
      * the time of the call, on one thread. */
     double (*flops)(const Call *call);
+    /* Optional. Whether it would run this f32 call, which has an addend, about as fast as one without. */
+    bool (*takes_addend)(const Call *call);
 } FastKernel;
 
 /* Builds the gradients of a node's operands from the cotangents of its results. */

@@ -7,7 +7,7 @@
 #include <omp.h>
 #include <stdlib.h>
 
-enum { LEFT, RIGHT, RESULT, TENSOR_COUNT };
+enum { LEFT, RIGHT, ADDEND, RESULT, TENSOR_COUNT };
 
 typedef enum { LOOP_BATCH, LOOP_ROWS, LOOP_COLUMNS, LOOP_DEPTH } LoopKind;
 
@@ -47,8 +47,8 @@ static Loop loop_of(const Call *call, int factor) {
     Loop loop = {.kind = kind_of(rule, factor), .extent = 1};
     for (int index = 0; index < TENSOR_COUNT; index++) {
         const Tensor *tensor = index == RESULT ? &call->results[0] : &call->operands[index];
-        int axis = mapping_axis(index == RESULT ? &rule->results[0] : &rule->operands[index], factor);
-        if (axis >= 0) {
+        int axis = mapping_axis(index >= ADDEND ? &rule->results[0] : &rule->operands[index], factor);
+        if (axis >= 0 && (index != ADDEND || call->adds)) {
             loop.extent = tensor->shape.dims[axis];
             loop.strides[index] = tensor->strides[axis];
         }
@@ -141,7 +141,8 @@ static Schedule schedule_of(const Call *call) {
                                   .depth = depth.extent,
                                   .left = {NULL, rows.strides[LEFT], depth.strides[LEFT]},
                                   .right = {NULL, depth.strides[RIGHT], columns.strides[RIGHT]},
-                                  .result = {NULL, rows.strides[RESULT], columns.strides[RESULT]}}};
+                                  .result = {NULL, rows.strides[RESULT], columns.strides[RESULT]},
+                                  .addend = {NULL, rows.strides[ADDEND], columns.strides[ADDEND]}}};
     for (int place = 0; place < nest.count; place++) {
         Nest *home = nest.loops[place].kind == LOOP_DEPTH ? &schedule.summed : &schedule.outer;
         home->loops[home->count++] = nest.loops[place];
@@ -184,6 +185,7 @@ static void narrow(Gemm *gemm, int64_t pieces, int64_t piece, int64_t *offsets) 
     Interval columns = cut(gemm->columns, pieces / down, piece / down);
     offsets[LEFT] += rows.start * gemm->left.row_stride;
     offsets[RIGHT] += columns.start * gemm->right.column_stride;
+    offsets[ADDEND] += rows.start * gemm->addend.row_stride + columns.start * gemm->addend.column_stride;
     offsets[RESULT] += rows.start * gemm->result.row_stride + columns.start * gemm->result.column_stride;
     gemm->rows = rows.end - rows.start;
     gemm->columns = columns.end - columns.start;
@@ -204,12 +206,16 @@ static void run_task(const Call *call, const Schedule *schedule, int64_t task, v
     add_offsets(&schedule->outer, task, start);
     int64_t terms = gemm.rows && gemm.columns ? nest_points(&schedule->summed) : 0;
     for (int64_t term = 0; term < terms; term++) {
-        int64_t offsets[TENSOR_COUNT] = {start[LEFT], start[RIGHT], start[RESULT]};
+        int64_t offsets[TENSOR_COUNT] = {start[LEFT], start[RIGHT], start[ADDEND], start[RESULT]};
         add_offsets(&schedule->summed, term, offsets);
         gemm.left.data = element(&call->operands[LEFT], offsets[LEFT]);
         gemm.right.data = element(&call->operands[RIGHT], offsets[RIGHT]);
         gemm.result.data = element(&call->results[0], offsets[RESULT]);
-        gemm.accumulate = term > 0;
+        if (term > 0) {
+            gemm.addend = gemm.result;
+        } else if (call->adds) {
+            gemm.addend.data = element(&call->operands[ADDEND], offsets[ADDEND]);
+        }
         if (call->results[0].dtype == DTYPE_F32) {
             gemm_run(&gemm, scratch);
         } else {
@@ -224,7 +230,11 @@ static bool is_empty(const Call *call) {
 
 static void run(const Call *call) {
     if (is_empty(call)) {
-        tensor_fill(&call->results[0], 0);
+        if (!call->adds) {
+            tensor_fill(&call->results[0], 0);
+        } else if (call->operands[ADDEND].data != call->results[0].data) {
+            tensor_copy(&call->results[0], &call->operands[ADDEND]);
+        }
         return;
     }
     Schedule schedule = schedule_of(call);
@@ -251,6 +261,13 @@ static int64_t scratch_bytes(const Call *call) {
     return (int64_t)schedule.threads * GEMM_SCRATCH_BYTES;
 }
 
+/* One that repeats along some of the rows only would cut a product into many small ones. */
+static bool takes_addend(const Call *call) {
+    Call plain = *call;
+    plain.adds = false;
+    return nest_of(call).count == nest_of(&plain).count;
+}
+
 /* Row-major serves, unless it interleaves the kinds of loop or has a batch innermost. */
 static bool result_order(const Call *call, int result, int *order) {
     const Rule *rule = call->node->rule;
@@ -275,4 +292,5 @@ static bool result_order(const Call *call, int result, int *order) {
     return true;
 }
 
-const FastKernel contract_fast = {.result_order = result_order, .scratch_bytes = scratch_bytes, .run = run};
+const FastKernel contract_fast = {
+    .result_order = result_order, .scratch_bytes = scratch_bytes, .run = run, .takes_addend = takes_addend};

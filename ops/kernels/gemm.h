@@ -14,7 +14,7 @@ typedef struct {
     int64_t column_stride;
 } Matrix;
 
-/* result = left right, or with `accumulate`, result += left right. Any extent may be 0. */
+/* result = left right + addend. Any extent may be 0. */
 typedef struct {
     int64_t rows;
     int64_t columns;
@@ -22,7 +22,7 @@ typedef struct {
     Matrix left;   /* [rows, depth] */
     Matrix right;  /* [depth, columns] */
     Matrix result; /* [rows, columns] */
-    bool accumulate;
+    Matrix addend; /* [rows, columns], or without data. It may be the result, but not overlap it otherwise. */
 } Gemm;
 
 enum { GEMM_SCRATCH_BYTES = 1 << 20 }; /* Enough for any product. Small ones touch only its start. */
@@ -38,6 +38,10 @@ static inline Matrix matrix_transposed(Matrix matrix) {
 static inline Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {
     matrix.data += row * matrix.row_stride + column * matrix.column_stride;
     return matrix;
+}
+
+static inline Matrix addend_from(Matrix addend, int64_t row, int64_t column) {
+    return addend.data ? matrix_from(addend, row, column) : addend;
 }
 
 #endif

@@ -66,7 +66,8 @@ static Slicing kernel_slicing(const Task *task) {
         return (Slicing){0};
     }
     for (int result = 0; result < rule->result_count; result++) {
-        if (mapping_axis(&rule->results[result], factor) < 0 && node->results[result]->dtype != DTYPE_F32) {
+        if (mapping_axis(&rule->results[result], factor) < 0 &&
+            (node->results[result]->dtype != DTYPE_F32 || task_adds(task))) {
             return (Slicing){0};
         }
     }

@@ -47,9 +47,10 @@ static bool reframe(Task *const *tasks, int count, const Reframing *reframing, b
     return true;
 }
 
-static bool try_reframe(Task *const *tasks, int count, const Tensor *from, const Tensor *to) {
-    Reframing reframing = reframing_of(from, to);
-    return reframe(tasks, count, &reframing, false) && reframe(tasks, count, &reframing, true);
+bool formulas_reframe(const TaskList *formulas, const Tensor *from, const Tensor *to) {
+    const Reframing reframing = reframing_of(from, to);
+    return reframe(formulas->items, formulas->count, &reframing, false) &&
+           reframe(formulas->items, formulas->count, &reframing, true);
 }
 
 bool formulas_share_shape(const TaskList *first, const Place *in_first, const TaskList *second,
@@ -58,8 +59,8 @@ bool formulas_share_shape(const TaskList *first, const Place *in_first, const Ta
         return true;
     }
     return place_fills_buffer(in_first) && place_fills_buffer(in_second) &&
-           (try_reframe(first->items, first->count, &in_first->tensor, &in_second->tensor) ||
-            try_reframe(second->items, second->count, &in_second->tensor, &in_first->tensor));
+           (formulas_reframe(first, &in_first->tensor, &in_second->tensor) ||
+            formulas_reframe(second, &in_second->tensor, &in_first->tensor));
 }
 
 /* A sweep while its formulas are being listed. */

@@ -26,6 +26,9 @@ void choose_memory_order(const Call *call, int result, const Wish *wish, int *or
 /* Gives each value a place, and each node that is not a view a task. */
 void lower_nodes(Program *program, const NodeList *nodes, Arena *temporary);
 
+/* Has products add to their results what a formula would. */
+void fuse_addends(Program *program, Arena *temporary);
+
 /* Joins formulas into sweeps. */
 void fuse_formulas(Program *program, Arena *temporary);
 

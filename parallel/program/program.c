@@ -57,6 +57,7 @@ Program *program_create(const Sharded *sharded, int rank, int threads, Arena *ar
     Arena temporary = {0};
     NodeList nodes = order_nodes(sharded->graph, &temporary);
     lower_nodes(program, &nodes, &temporary);
+    fuse_addends(program, &temporary);
     fuse_formulas(program, &temporary);
     hoist_setup(program);
     form_bands(program, &temporary);

@@ -37,7 +37,8 @@ static void trace_lives(const Sharing *sharing) {
 static bool can_overwrite(const Task *task, int written, const Buffer *old) {
     bool is_sweep = task->kind == TASK_SWEEP && !sweep_output(task->sweep, written).reduces;
     for (int place = 0; place < task->read_count; place++) {
-        bool in_step = is_sweep || (task->kind == TASK_KERNEL && task->node->op->in_place && place == 0);
+        bool in_step = is_sweep || (task->kind == TASK_KERNEL && task->node->op->in_place && place == 0) ||
+                       (task_adds(task) && place == task->read_count - 1);
         if (task->places[place].buffer == old &&
             !(in_step && places_match(&task->places[place], &task->places[written]))) {
             return false;

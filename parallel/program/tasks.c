@@ -33,9 +33,11 @@ static void find_starts(const Program *program, const Value *value, int64_t *sta
 
 void task_call(const Program *program, const Task *task, Call *call, Arena *arena) {
     const Node *node = task->node;
-    *call = (Call){.node = node, .threads = task_threads(program, task)};
+    *call = (Call){.node = node, .adds = task_adds(task), .threads = task_threads(program, task)};
     for (int index = 0; index < task->read_count; index++) {
         call->operands[index] = task->places[index].tensor;
+    }
+    for (int index = 0; index < node->rule->operand_count; index++) {
         find_starts(program, node->operands[index], call->operand_starts[index]);
     }
     for (int index = 0; index < task->place_count - task->read_count; index++) {

@@ -58,7 +58,7 @@ typedef enum {
     TASK_FORMULA, /* One elementwise function or reduction, on places of one shape. Fusion makes it a sweep.
                    */
     TASK_SWEEP,   /* Its places are the sweep's tensors. */
-    TASK_KERNEL,  /* Its places are the node's operands and results. */
+    TASK_KERNEL,  /* Its places are the node's operands, perhaps an addend, and the results. */
     TASK_COPY,    /* From its first place to its second. */
     TASK_MOVE,    /* Likewise, until it is split into the next two. */
     TASK_BEGIN_MOVE,
@@ -164,9 +164,16 @@ static inline Tensor *task_call_tensor(const Task *task, Call *call, int place) 
     return place < task->read_count ? &call->operands[place] : &call->results[place - task->read_count];
 }
 
+/* Whether it is a kernel with an addend, which is then the last place that it reads. */
+static inline bool task_adds(const Task *task) {
+    return task->kind == TASK_KERNEL && task->read_count > task->node->rule->operand_count;
+}
+
 static inline const Mapping *task_mapping(const Task *task, int place) {
     const Rule *rule = task->node->rule;
-    return place < task->read_count ? &rule->operands[place] : &rule->results[place - task->read_count];
+    return place < rule->operand_count
+               ? &rule->operands[place]
+               : &rule->results[place < task->read_count ? 0 : place - task->read_count];
 }
 
 static inline Buffer *buffer_root(Buffer *buffer) {

@@ -13,7 +13,7 @@
 #include <omp.h>
 #include <stdio.h>
 
-enum { REPEATS = 4, GEMM_SIDE = 480 };
+enum { REPEATS = 12, GEMM_SIDE = 480 };
 
 typedef struct {
     const char *name;

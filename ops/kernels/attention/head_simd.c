@@ -13,6 +13,7 @@ ALWAYS_INLINE void multiply_strips(Gemm gemm, int64_t row, int64_t end, int vect
             part.left = matrix_from(gemm.left, row, 0);
             part.right = matrix_from(gemm.right, 0, column);
             part.result = matrix_from(gemm.result, row, column);
+            part.addend = addend_from(gemm.addend, row, column);
             tile_multiply(&tile, rows, vectors, part);
         }
     }
@@ -100,7 +101,7 @@ static void mix(const Panel *panel, Matrix block, Matrix rows, Matrix weights, i
                                  .left = matrix_transposed(from_row(rows, panel->chunk + panel->first)),
                                  .right = in_block(weights, panel->first, panel->column),
                                  .result = in_block(block, 0, panel->column),
-                                 .accumulate = true});
+                                 .addend = in_block(block, 0, panel->column)});
 }
 
 static void compute_scores(const Head *head, const Workspace *space, const Panel *panel) {
@@ -256,7 +257,7 @@ static void gather(const Reach *reach, Matrix gradient, Matrix weights, Matrix r
                     .left = in_block(weights, reach->key, reach->column),
                     .right = from_row(rows, reach->column),
                     .result = from_row(gradient, reach->chunk + reach->key),
-                    .accumulate = true},
+                    .addend = from_row(gradient, reach->chunk + reach->key)},
              PANEL_VECTORS);
 }
 
@@ -343,7 +344,7 @@ static void load_cotangents(const Head *head, const Workspace *space, int64_t qu
 }
 
 static void store_gradient(const Head *head, Matrix to, Matrix from, int64_t rows, int64_t columns) {
-    (head->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(to, from, rows, columns);
+    VARIANT(gemm_add)(to, from, head->accumulate ? to : (Matrix){0}, rows, columns);
 }
 
 static void backward(const Head *head, Workspace *space) {

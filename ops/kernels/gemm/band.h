@@ -11,9 +11,9 @@ typedef struct {
     int64_t columns;
 } Patch;
 
-/* The rows of the left matrix and of the result are contiguous. The right matrix's data is as gemm_pack
- * leaves it, without gaps. Meanwhile the two `wanted` patches, which may be empty, are brought into the
- * cache. */
+/* The rows of the left matrix, the result and the addend are contiguous. The right matrix's data is as
+ * gemm_pack leaves it, without gaps. Meanwhile the two `wanted` patches, which may be empty, are brought into
+ * the cache. */
 void VARIANT(gemm_band)(const Gemm *gemm, const Patch *wanted);
 
 #endif

@@ -45,14 +45,20 @@ typedef struct {
     int64_t tiles_before; /* after so many more tiles. */
 } Band;
 
+ALWAYS_INLINE void fetch_tile(Matrix matrix, int rows, int vectors) {
+    UNROLLED for (int row = 0; row < rows; row++, matrix.data = advanced(matrix.data, matrix.row_stride)) {
+        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_FLOATS) {
+            __builtin_prefetch(matrix.data + column, 0, 3);
+        }
+    }
+}
+
 ALWAYS_INLINE void multiply_tile(Tile *tile, Band *band, Gemm gemm, int rows, int vectors) {
     const float *end = matrix_from(gemm.right, gemm.depth, 0).data;
     tile_begin(tile, rows, vectors, &gemm);
-    float *result = gemm.result.data;
-    UNROLLED for (int row = 0; row < rows; row++, result = advanced(result, gemm.result.row_stride)) {
-        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_FLOATS) {
-            __builtin_prefetch(result + column, 1, 3);
-        }
+    fetch_tile(gemm.result, rows, vectors);
+    if (gemm.addend.data && gemm.addend.data != gemm.result.data) {
+        fetch_tile(gemm.addend, rows, vectors);
     }
     if (band->tiles_before-- == 0) {
         band->fetcher = band->later;
@@ -72,7 +78,8 @@ ALWAYS_INLINE Gemm tile_at(const Gemm *gemm, int64_t row, int64_t column) {
                   .left = matrix_from((Matrix){gemm->left.data, gemm->left.row_stride, 1}, row, 0),
                   .right = {gemm->right.data + column * gemm->depth, TILE_COLUMNS, 1},
                   .result = matrix_from((Matrix){gemm->result.data, gemm->result.row_stride, 1}, row, column),
-                  .accumulate = gemm->accumulate};
+                  .addend =
+                      addend_from((Matrix){gemm->addend.data, gemm->addend.row_stride, 1}, row, column)};
 }
 
 ALWAYS_INLINE void run_tiles(Band *band, int64_t row, int64_t end, int rows) {
@@ -99,7 +106,7 @@ ALWAYS_INLINE void run_edge(Band *band, int64_t row, int vectors, int rows) {
     multiply_tile(&tile, band, edge, rows, vectors);
     float sums[TILE_ROWS * TILE_COLUMNS];
     tile_store(&tile, rows, vectors, (Matrix){sums, TILE_COLUMNS, 1});
-    (edge.accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(edge.result, tile.result, rows, columns);
+    VARIANT(gemm_add)(edge.result, tile.result, edge.addend, rows, columns);
 }
 
 static void run_edges(Band *band, int64_t row, Strips strips) {

@@ -1,6 +1,7 @@
 #include "ops/kernels/gemm/blas.h"
 
 #include "core/integer.h"
+#include "core/tensor.h"
 
 #include <cblas.h>
 #include <limits.h>
@@ -42,7 +43,7 @@ static void multiply_vector(const Gemm *gemm) {
     bool plain = left.transpose == CblasNoTrans;
     cblas_sgemv(CblasRowMajor, left.transpose, (int)(plain ? gemm->rows : gemm->depth),
                 (int)(plain ? gemm->depth : gemm->rows), 1, gemm->left.data, left.leading, gemm->right.data,
-                storage_of(gemm->right, gemm->depth, 1).leading, gemm->accumulate, gemm->result.data,
+                storage_of(gemm->right, gemm->depth, 1).leading, gemm->addend.data ? 1 : 0, gemm->result.data,
                 storage_of(gemm->result, gemm->rows, 1).leading);
 }
 
@@ -54,17 +55,32 @@ static void multiply_matrices(const Gemm *gemm, DType dtype) {
     if (dtype == DTYPE_F32) {
         cblas_sgemm(CblasRowMajor, left.transpose, right.transpose, (int)gemm->rows, (int)gemm->columns,
                     (int)gemm->depth, 1, gemm->left.data, left.leading, gemm->right.data, right.leading,
-                    gemm->accumulate, gemm->result.data, leading);
+                    gemm->addend.data ? 1 : 0, gemm->result.data, leading);
     } else {
         cblas_dgemm(CblasRowMajor, left.transpose, right.transpose, (int)gemm->rows, (int)gemm->columns,
                     (int)gemm->depth, 1, (void *)gemm->left.data, left.leading, (void *)gemm->right.data,
-                    right.leading, gemm->accumulate, (void *)gemm->result.data, leading);
+                    right.leading, gemm->addend.data ? 1 : 0, (void *)gemm->result.data, leading);
     }
+}
+
+/* BLAS adds only to what the result holds. */
+static void copy_addend(const Gemm *gemm) {
+    const Shape shape = SHAPE(gemm->rows, gemm->columns);
+    const Matrix to = gemm->result;
+    const Matrix from = gemm->addend;
+    tensor_copy(&(Tensor){.data = to.data,
+                          .dtype = DTYPE_F32,
+                          .shape = shape,
+                          .strides = {to.row_stride, to.column_stride}},
+                &(Tensor){.data = from.data,
+                          .dtype = DTYPE_F32,
+                          .shape = shape,
+                          .strides = {from.row_stride, from.column_stride}});
 }
 
 /* Some releases of sgemv scale the old result by 0 instead of overwriting it, which keeps a NaN. */
 static void clear_column(const Gemm *gemm) {
-    for (int64_t row = 0; row < gemm->rows && !gemm->accumulate; row++) {
+    for (int64_t row = 0; row < gemm->rows && !gemm->addend.data; row++) {
         *matrix_from(gemm->result, row, 0).data = 0;
     }
 }
@@ -74,6 +90,9 @@ void blas_run(const Gemm *gemm, DType dtype) {
     omp_set_num_threads(1); /* Where OpenBLAS is built on OpenMP, it reads this on every call. */
     if (openblas_get_parallel() == OPENBLAS_THREAD && openblas_get_num_threads() != 1) {
         openblas_set_num_threads(1);
+    }
+    if (gemm->addend.data && gemm->addend.data != gemm->result.data) {
+        copy_addend(gemm);
     }
     Gemm transposed = gemm_transposed(gemm);
     if (dtype == DTYPE_F32 && (gemm->rows == 1 || gemm->columns == 1)) {

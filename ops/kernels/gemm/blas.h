@@ -11,7 +11,7 @@ bool blas_accepts(const Gemm *gemm);
 /* Its release and how it was built. */
 const char *blas_library(void);
 
-/* For f32 or f64. With f64, the matrices' pointers are to doubles. */
+/* For f32 or f64. With f64, the matrices' pointers are to doubles, and an addend must be the result. */
 void blas_run(const Gemm *gemm, DType dtype);
 
 /* The same product, with result' = right' left'. */
@@ -22,7 +22,7 @@ static inline Gemm gemm_transposed(const Gemm *gemm) {
                   .left = matrix_transposed(gemm->right),
                   .right = matrix_transposed(gemm->left),
                   .result = matrix_transposed(gemm->result),
-                  .accumulate = gemm->accumulate};
+                  .addend = matrix_transposed(gemm->addend)};
 }
 
 #endif

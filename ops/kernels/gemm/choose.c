@@ -21,8 +21,8 @@ static void multiply_plainly(const Gemm *gemm) {
                 sum +=
                     *matrix_from(gemm->left, row, step).data * *matrix_from(gemm->right, step, column).data;
             }
-            float *result = matrix_from(gemm->result, row, column).data;
-            *result = gemm->accumulate ? *result + sum : sum;
+            const float *addend = addend_from(gemm->addend, row, column).data;
+            *matrix_from(gemm->result, row, column).data = addend ? *addend + sum : sum;
         }
     }
 }

@@ -113,16 +113,23 @@ void VARIANT(gemm_copy)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     }
 }
 
-void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns) {
-    const int64_t whole = to.column_stride == 1 && from.column_stride == 1 ? columns / LANES * LANES : 0;
+void VARIANT(gemm_add)(Matrix to, Matrix from, Matrix addend, int64_t rows, int64_t columns) {
+    if (!addend.data) {
+        VARIANT(gemm_copy)(to, from, rows, columns);
+        return;
+    }
+    const bool adjoin = to.column_stride == 1 && from.column_stride == 1 && addend.column_stride == 1;
+    const int64_t whole = adjoin ? columns / LANES * LANES : 0;
     for (int64_t row = 0; row < rows; row++) {
         float *target = to.data + row * to.row_stride;
         const float *source = from.data + row * from.row_stride;
+        const float *other = addend.data + row * addend.row_stride;
         for (int64_t column = 0; column < whole; column += LANES) {
-            vector_store(target + column, vector_load(target + column) + vector_load(source + column));
+            vector_store(target + column, vector_load(other + column) + vector_load(source + column));
         }
         for (int64_t column = whole; column < columns; column++) {
-            target[column * to.column_stride] += source[column * from.column_stride];
+            target[column * to.column_stride] =
+                other[column * addend.column_stride] + source[column * from.column_stride];
         }
     }
 }

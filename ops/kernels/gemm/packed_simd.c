@@ -124,7 +124,7 @@ static void run_band(const Product *product, int64_t row) {
              .left = left.matrix,
              .right = {block->panels},
              .result = matrix_from(gemm->result, row, block->column),
-             .accumulate = gemm->accumulate || block->step > 0},
+             .addend = addend_from(block->step > 0 ? gemm->result : gemm->addend, row, block->column)},
      (Patch[]){left_band(product, row + left.rows), piece.source});
     pack_piece(&product->next, piece);
 }
@@ -147,7 +147,12 @@ static Product product_for(const Gemm *gemm, float *scratch) {
 }
 
 /* The result's rows are contiguous. */
-static void run_direct(const Gemm *gemm, float *scratch) {
+static void run_direct(Gemm whole, float *scratch) {
+    const Gemm *gemm = &whole;
+    if (whole.addend.data && whole.addend.column_stride != 1) {
+        VARIANT(gemm_copy)(whole.result, whole.addend, whole.rows, whole.columns);
+        whole.addend = whole.result;
+    }
     Product product = product_for(gemm, scratch);
     float *panels = scratch + PACKED_BAND_ROWS * product.packed_left.row_stride;
     float *spare = panels + product.block_depth * product.block_columns;
@@ -166,7 +171,7 @@ static void run_direct(const Gemm *gemm, float *scratch) {
 
 static void run(const Gemm *gemm, void *scratch) {
     if (gemm->result.column_stride == 1) {
-        run_direct(gemm, scratch);
+        run_direct(*gemm, scratch);
         return;
     }
     const int64_t columns = even_part(gemm->columns, STAGE_COLUMNS, TILE_COLUMNS);
@@ -180,10 +185,10 @@ static void run(const Gemm *gemm, void *scratch) {
                                .depth = gemm->depth,
                                .left = matrix_from(gemm->left, row, 0),
                                .right = matrix_from(gemm->right, 0, column),
-                               .result = {scratch, stride, 1}};
-            run_direct(&part, part.result.data + part.rows * stride);
-            (gemm->accumulate ? VARIANT(gemm_add) : VARIANT(gemm_copy))(
-                matrix_from(gemm->result, row, column), part.result, part.rows, part.columns);
+                               .result = {scratch, stride, 1},
+                               .addend = addend_from(gemm->addend, row, column)};
+            run_direct(part, part.result.data + part.rows * stride);
+            VARIANT(gemm_copy)(matrix_from(gemm->result, row, column), part.result, part.rows, part.columns);
         }
     }
 }
@@ -203,8 +208,11 @@ static double cycles(const Gemm *gemm) {
                  (double)ceil_divide(gemm->columns, WIDE_BLOCK_ELEMENTS / WIDE_BLOCK_DEPTH);
     }
     if (gemm->result.column_stride != 1) {
-        total += copy_cycles(gemm->result, gemm->rows * gemm->columns) * (gemm->accumulate ? 4 : 2);
+        total += copy_cycles(gemm->result, gemm->rows * gemm->columns) * 2;
         right *= (double)ceil_divide(gemm->rows * smaller(gemm->columns, STAGE_COLUMNS), STAGE_ELEMENTS);
+    }
+    if (gemm->addend.data && gemm->addend.column_stride != 1) {
+        total += copy_cycles(gemm->addend, gemm->rows * gemm->columns);
     }
     return total + right;
 }

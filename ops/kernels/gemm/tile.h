@@ -54,8 +54,8 @@ static inline Strips strips_from(int64_t row, int64_t rows) {
 
 typedef struct {
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    Matrix result; /* Where the sums are yet to go, if it has data. Its column stride is taken to be 1. */
-    bool accumulate;
+    Matrix result; /* Where the sums are yet to go, if it has data. */
+    Matrix addend;
 } Tile;
 
 /* Left to choose and to order the multiply-adds, GCC moves the sums about until it has to spill them. */
@@ -124,11 +124,10 @@ ALWAYS_INLINE void tile_steps(Tile *tile, int rows, int vectors, Matrix *left, M
     }
 }
 
-/* Where the tile accumulates, this adds what its result holds. */
-ALWAYS_INLINE void tile_take_up(Tile *tile, int rows, int vectors) {
-    if (tile->accumulate) {
-        float *from = tile->result.data;
-        UNROLLED for (int row = 0; row < rows; row++, from = advanced(from, tile->result.row_stride)) {
+ALWAYS_INLINE void tile_take_addend(Tile *tile, int rows, int vectors) {
+    float *from = tile->addend.data;
+    if (from) {
+        UNROLLED for (int row = 0; row < rows; row++, from = advanced(from, tile->addend.row_stride)) {
             UNROLLED for (int vector = 0; vector < vectors; vector++) {
                 tile->sums[row][vector] += vector_load(from + vector * LANES);
             }
@@ -141,9 +140,7 @@ ALWAYS_INLINE void tile_take_up(Tile *tile, int rows, int vectors) {
 ALWAYS_INLINE void tile_begin(Tile *tile, int rows, int vectors, Gemm *gemm) {
     Vector loaded[TILE_VECTORS];
     float *left = gemm->left.data;
-    if (tile->result.data) {
-        tile_take_up(tile, rows, vectors);
-    }
+    tile_take_addend(tile, rows, vectors);
     UNROLLED for (int vector = 0; vector < vectors; vector++) {
         loaded[vector] = vector_load(gemm->right.data + vector * LANES);
     }
@@ -166,7 +163,7 @@ ALWAYS_INLINE void tile_begin(Tile *tile, int rows, int vectors, Gemm *gemm) {
         }
     }
     tile->result = gemm->result;
-    tile->accumulate = gemm->accumulate;
+    tile->addend = gemm->addend;
     gemm->left = matrix_from(gemm->left, 0, 1);
     gemm->right = matrix_from(gemm->right, 1, 0);
     gemm->depth--;
@@ -180,7 +177,7 @@ ALWAYS_INLINE void tile_odd_steps(Tile *tile, int rows, int vectors, Gemm *gemm)
 }
 
 /* Multiplies [rows, depth] by [depth, vectors * LANES], whatever the product's own rows and columns. Its
- * depth is not 0, and the column strides of its right matrix and its result are taken to be 1. */
+ * depth is not 0, and the column strides of all but its left matrix are taken to be 1. */
 ALWAYS_INLINE void tile_multiply(Tile *tile, int rows, int vectors, Gemm gemm) {
     tile_begin(tile, rows, vectors, &gemm);
     tile_odd_steps(tile, rows, vectors, &gemm);
@@ -195,7 +192,7 @@ ALWAYS_INLINE void tile_finish(Tile *tile, int rows, int vectors) {
     if (!to) {
         return;
     }
-    tile_take_up(tile, rows, vectors);
+    tile_take_addend(tile, rows, vectors);
     UNROLLED for (int row = 0; row < rows; row++, to += tile->result.row_stride) {
         UNROLLED for (int vector = 0; vector < vectors; vector++) {
             vector_store(to + vector * LANES, tile->sums[row][vector]);
@@ -206,7 +203,7 @@ ALWAYS_INLINE void tile_finish(Tile *tile, int rows, int vectors) {
 /* A tile on its own goes to `to`, whatever its result. */
 ALWAYS_INLINE void tile_store(Tile *tile, int rows, int vectors, Matrix to) {
     tile->result = to;
-    tile->accumulate = false;
+    tile->addend.data = NULL;
     tile_finish(tile, rows, vectors);
 }
 
@@ -217,7 +214,7 @@ void VARIANT(gemm_pack)(float *panels, int64_t panel_stride, Matrix from, int64_
 /* Copies between matrices of any strides, by vectors where each has a stride of 1. */
 void VARIANT(gemm_copy)(Matrix to, Matrix from, int64_t rows, int64_t columns);
 
-/* Adds `from` to `to`, which may have any strides. */
-void VARIANT(gemm_add)(Matrix to, Matrix from, int64_t rows, int64_t columns);
+/* to = from + addend, which may be `to` or have no data. All may have any strides. */
+void VARIANT(gemm_add)(Matrix to, Matrix from, Matrix addend, int64_t rows, int64_t columns);
 
 #endif

@@ -30,21 +30,25 @@ static Matrix random_matrix(Dice *dice, int64_t rows, int64_t columns, bool may_
 }
 
 static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t columns, void *scratch) {
-    Gemm gemm = {.rows = rows, .columns = columns, .depth = depth, .accumulate = dice_chance(dice, 0.3)};
+    Gemm gemm = {.rows = rows, .columns = columns, .depth = depth};
     gemm.left = random_matrix(dice, rows, depth, true);
     gemm.right = random_matrix(dice, depth, columns, true);
     gemm.result = random_matrix(dice, rows, columns, false);
+    const bool in_place = dice_chance(dice, 0.25);
+    if (in_place || dice_chance(dice, 0.4)) {
+        gemm.addend = in_place ? gemm.result : random_matrix(dice, rows, columns, true);
+    }
     float *expected = ARENA_ARRAY(test_arena, float, rows *columns + 1);
     for (int64_t index = 0; index < rows * columns; index++) {
         float *result = matrix_from(gemm.result, index / columns, index % columns).data;
         const float *left = gemm.left.data + index / columns * gemm.left.row_stride;
         const float *right = gemm.right.data + index % columns * gemm.right.column_stride;
-        float sum = gemm.accumulate ? *result : 0;
+        float sum = gemm.addend.data ? *matrix_from(gemm.addend, index / columns, index % columns).data : 0;
         for (int64_t step = 0; step < depth; step++) {
             sum += left[step * gemm.left.column_stride] * right[step * gemm.right.row_stride];
         }
         expected[index] = sum;
-        *result = gemm.accumulate ? *result : NAN;
+        *result = in_place ? *result : NAN;
     }
     gemm_run(&gemm, scratch);
     int64_t wrong = 0;

@@ -194,6 +194,41 @@ TEST(program, contractions_run_in_slices_and_accumulate) {
     CHECK(program_error(graph, 2) < TOLERANCE);
 }
 
+TEST(program, products_add_biases_and_earlier_products) {
+    Dice dice = {8};
+    Graph *graph = test_graph();
+    Value *sum = random_input(graph, &dice, DTYPE_F32, SHAPE(70));
+    for (int term = 0; term < 3; term++) {
+        Value *x = random_input(graph, &dice, DTYPE_F32, SHAPE(3, 50, 40));
+        sum = build_add(graph, sum,
+                        build_matmul(graph, x, random_input(graph, &dice, DTYPE_F32, SHAPE(40, 70))));
+    }
+    graph_add_output(graph, "sum", sum);
+    const Program *program = one_rank_program(graph, 1);
+    CHECK(program_task_count(program) == 3);
+    CHECK(program_memory(program).activations < 2 * shape_count(&sum->shape) * (int64_t)sizeof(float));
+    check_on_threads(graph);
+}
+
+TEST(program, a_product_accumulates_in_its_variable) {
+    Dice dice = {9};
+    Graph *graph = test_graph();
+    Value *total = given_parameter(graph, random_tensor(&dice, DTYPE_F32, SHAPE(90, 70)));
+    Value *x = random_input(graph, &dice, DTYPE_F32, SHAPE(300, 90));
+    Value *y = random_input(graph, &dice, DTYPE_F32, SHAPE(300, 70));
+    graph_add_update(graph, total, build_add(graph, total, build_contract(graph, x, y, "km,kn->mn")));
+    CHECK(program_memory(one_rank_program(graph, 1)).activations == 0);
+    check_on_threads(graph);
+}
+
+TEST(program, a_sum_that_would_cut_up_a_product_stays_apart) {
+    Graph *graph = test_graph();
+    Value *product = build_matmul(graph, planned(graph, ROLE_INPUT, SHAPE(100, 2, 40)),
+                                  planned(graph, ROLE_INPUT, SHAPE(40, 70)));
+    graph_add_output(graph, "sum", build_add(graph, product, planned(graph, ROLE_INPUT, SHAPE(2, 70))));
+    CHECK(count_tasks(one_rank_program(graph, 1), "sweep", 1) == 1);
+}
+
 TEST(program, rows_are_added_in_place) {
     Dice dice = {6};
     Graph *graph = test_graph();

@@ -122,7 +122,14 @@ static Value *random_product(Maker *maker, Value *x) {
         return x;
     }
     Value *weights = new_source(maker, SHAPE(depth, dice_between(&maker->dice, 1, depth + 2)));
-    return build_scale(maker->graph, build_matmul(maker->graph, x, weights), 1 / (double)(depth + 1));
+    Value *product = build_matmul(maker->graph, x, weights);
+    if (dice_chance(&maker->dice, 0.3)) {
+        product = random_transpose(maker, product);
+    }
+    if (dice_chance(&maker->dice, 0.6)) {
+        product = build_add(maker->graph, product, partner(maker, product->shape));
+    }
+    return build_scale(maker->graph, product, 1 / (double)(depth + 1));
 }
 
 static Value *random_node(Maker *maker) {

@@ -40,14 +40,14 @@ ALWAYS_INLINE void multiply_strips(const Product *product, int64_t row, int64_t 
                                    int vectors, int rows) {
     Tile tile = {0};
     for (; row < end; row += rows) {
+        const Matrix result = matrix_from(product->result, row, panel * product->result_panel_stride);
         lookahead_step(product->lookahead);
-        tile_multiply(
-            &tile, rows, vectors,
-            (Gemm){.depth = product->depth,
-                   .left = matrix_from(product->left, row, 0),
-                   .right = matrix_from(product->right, 0, panel * product->right_panel_stride),
-                   .result = matrix_from(product->result, row, panel * product->result_panel_stride),
-                   .accumulate = product->accumulate});
+        tile_multiply(&tile, rows, vectors,
+                      (Gemm){.depth = product->depth,
+                             .left = matrix_from(product->left, row, 0),
+                             .right = matrix_from(product->right, 0, panel * product->right_panel_stride),
+                             .result = result,
+                             .addend = product->accumulate ? result : (Matrix){0}});
     }
     tile_finish(&tile, rows, vectors);
 }
