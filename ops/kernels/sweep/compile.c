@@ -19,7 +19,7 @@ typedef struct {
 static bool is_idle(const SweepSpec *spec, int step, int operand) {
     bool stored = false;
     for (int output = 0; output < spec->output_count; output++) {
-        stored |= spec->outputs[output].value == spec->input_count + step;
+        stored |= spec->outputs[output].value == spec->input_count + step && !spec->outputs[output].reduces;
     }
     return spec->steps[step].map == MAP_CAST &&
            !(stored && operand < spec->input_count && spec->output_count > 1);
@@ -49,16 +49,32 @@ static void count_uses(Sweep *sweep, Listing *listing) {
     }
 }
 
-/* Folds a product into the sum that is its only use, which leaves the product's step unused. */
+/* The operands of the product that gives a value, if that has only one use, which is now to take them
+ * instead. Otherwise NULL. */
+static const int *take_factors(Listing *listing, int value) {
+    const int step = value - listing->spec->input_count;
+    if (step < 0 || listing->steps[step].map != MAP_MULTIPLY || listing->uses[value] != 1) {
+        return NULL;
+    }
+    listing->uses[value] = 0;
+    return listing->steps[step].operands;
+}
+
 static void absorb_product(Listing *listing, SweepStep *sum) {
     for (int side = 0; side < 2 && sum->map == MAP_ADD; side++) {
-        int value = sum->operands[side];
-        int step = value - listing->spec->input_count;
-        if (step >= 0 && listing->steps[step].map == MAP_MULTIPLY && listing->uses[value] == 1) {
-            const int *factors = listing->steps[step].operands;
+        const int *factors = take_factors(listing, sum->operands[side]);
+        if (factors) {
             *sum = (SweepStep){MAP_MULTIPLY_ADD, {factors[0], factors[1], sum->operands[1 - side]}};
-            listing->uses[value] = 0;
         }
+    }
+}
+
+static void absorb_terms(Listing *listing, Port *port) {
+    const bool sums = port->output.reduces && port->output.reduction == REDUCE_SUM;
+    const int *factors = sums ? take_factors(listing, port->output.value) : NULL;
+    if (factors) {
+        port->output.value = factors[0];
+        port->factor = factors[1];
     }
 }
 
@@ -88,11 +104,22 @@ static void add_stage(Sweep *sweep, Listing *listing, int step) {
     listing->held = sweep->input_count + step;
 }
 
+static void note_output_read(Sweep *sweep, const Port *output, int value) {
+    if (value < sweep->input_count) {
+        sweep->ports[value].read_by_output = true;
+        sweep->ports[value].last_read = output->early ? sweep->ports[value].last_read : sweep->stage_count;
+    }
+}
+
 static void list_stages(Sweep *sweep, Listing *listing) {
     const SweepSpec *spec = listing->spec;
+    Port *outputs = sweep->ports + sweep->input_count;
     count_uses(sweep, listing);
     for (int step = 0; step < spec->step_count; step++) {
         absorb_product(listing, &listing->steps[step]);
+    }
+    for (Port *port = outputs; port < outputs + spec->output_count; port++) {
+        absorb_terms(listing, port);
     }
     for (int step = 0; step < spec->step_count; step++) {
         if (listing->uses[spec->input_count + step]) {
@@ -102,11 +129,14 @@ static void list_stages(Sweep *sweep, Listing *listing) {
     if (listing->held >= 0) {
         store_held(sweep, listing);
     }
-    for (Port *port = sweep->ports + sweep->input_count; port < sweep->ports + sweep->port_count; port++) {
+    for (Port *port = outputs; port < outputs + spec->output_count; port++) {
+        const bool multiplies = port->factor != NOT_STORED;
         port->output.value = listing->numbers[port->output.value];
-        if (port->output.value < sweep->input_count) {
-            sweep->ports[port->output.value].last_read = sweep->stage_count;
-        }
+        port->factor = multiplies ? listing->numbers[port->factor] : NOT_STORED;
+        port->early = port->output.reduces && port->output.value < sweep->input_count &&
+                      (!multiplies || port->factor < sweep->input_count);
+        note_output_read(sweep, port, port->output.value);
+        note_output_read(sweep, port, port->factor);
     }
 }
 
@@ -151,8 +181,8 @@ static void describe_ports(Sweep *sweep) {
     for (int index = 0; index < sweep->port_count; index++) {
         Port *port = &sweep->ports[index];
         port->adjacent = sweep_tile_is_adjacent(sweep, port);
-        port->uniform = index < sweep->input_count && !port->adjacent &&
-                        port->last_read < sweep->stage_count && sweep_tile_is_uniform(sweep, port);
+        port->uniform = index < sweep->input_count && !port->adjacent && !port->read_by_output &&
+                        sweep_tile_is_uniform(sweep, port);
         if (port->output.reduces) {
             plan_totals(sweep, port);
         } else if (port->adjacent && index >= sweep->input_count) {
@@ -175,7 +205,8 @@ Sweep *sweep_create(const SweepSpec *spec, Arena *arena) {
     Listing listing = {.spec = spec, .held = -1};
     for (int index = 0; index < sweep->port_count; index++) {
         DType dtype = spec->tensors[index].dtype;
-        sweep->ports[index] = (Port){.dtype = dtype, .size = dtype_size(dtype), .store = -1};
+        sweep->ports[index] =
+            (Port){.dtype = dtype, .size = dtype_size(dtype), .store = -1, .factor = NOT_STORED};
     }
     sweep_choose_space(sweep, spec);
     list_stages(sweep, &listing);

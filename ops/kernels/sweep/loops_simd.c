@@ -73,8 +73,27 @@ ALWAYS_INLINE float fold_lanes(Reduction fold, Vector x) {
     return x[0];
 }
 
+/* What is reduced. Only the arrays are not constants. */
+typedef struct {
+    Reduction fold;
+    bool multiplies;
+    const float *from;
+    const float *factors;
+} Terms;
+
+ALWAYS_INLINE Vector term_at(Terms terms, int64_t at) {
+    return terms.multiplies ? vector_load(terms.from + at) * vector_load(terms.factors + at)
+                            : vector_load(terms.from + at);
+}
+
+ALWAYS_INLINE Vector first_terms(Terms terms, int64_t at, int64_t count) {
+    const Vector first = load_first(terms.from + at, count);
+    return terms.multiplies ? first * load_first(terms.factors + at, count) : first;
+}
+
 /* Of `count` vectors, `stride` apart, in several chains so that none waits for another. */
-ALWAYS_INLINE Vector fold_vectors(Reduction fold, const float *from, int64_t count, int64_t stride) {
+ALWAYS_INLINE Vector fold_vectors(Terms terms, int64_t start, int64_t count, int64_t stride) {
+    const Reduction fold = terms.fold;
     Vector total = identity_of(fold);
     int64_t index = 0;
     if (count >= UNROLL) {
@@ -82,63 +101,62 @@ ALWAYS_INLINE Vector fold_vectors(Reduction fold, const float *from, int64_t cou
         for (; index + UNROLL <= count; index += UNROLL) {
 #pragma GCC unroll 4
             for (int chain = 0; chain < UNROLL; chain++) {
-                chains[chain] = fold_two(fold, chains[chain], vector_load(from + (index + chain) * stride));
+                chains[chain] =
+                    fold_two(fold, chains[chain], term_at(terms, start + (index + chain) * stride));
             }
         }
         total = fold_two(fold, fold_two(fold, chains[0], chains[1]), fold_two(fold, chains[2], chains[3]));
     }
     for (; index < count; index++) {
-        total = fold_two(fold, total, vector_load(from + index * stride));
+        total = fold_two(fold, total, term_at(terms, start + index * stride));
     }
     return total;
 }
 
-ALWAYS_INLINE void fold_each_row(Reduction fold, float *to, const float *from, int64_t rows,
-                                 int64_t columns) {
+ALWAYS_INLINE void fold_each_row(Terms terms, float *to, int64_t rows, int64_t columns) {
     int64_t rest = columns % LANES;
-    for (int64_t row = 0; row < rows; row++, from += columns) {
-        Vector total = fold_vectors(fold, from, columns / LANES, LANES);
+    for (int64_t row = 0; row < rows; row++) {
+        Vector total = fold_vectors(terms, row * columns, columns / LANES, LANES);
         if (rest) {
-            Vector last = load_first(from + columns - rest, rest);
-            total = vector_select(lane_numbers() < (int32_t)rest, fold_two(fold, total, last), total);
+            Vector last = first_terms(terms, (row + 1) * columns - rest, rest);
+            total = vector_select(lane_numbers() < (int32_t)rest, fold_two(terms.fold, total, last), total);
         }
-        to[row] = fold_lanes(fold, total);
+        to[row] = fold_lanes(terms.fold, total);
     }
 }
 
 /* UNROLL vectors of columns at once, row by row, which is the order of memory. */
-ALWAYS_INLINE void fold_column_block(Reduction fold, float *to, const float *from, int64_t rows,
-                                     int64_t stride) {
+ALWAYS_INLINE void fold_column_block(Terms terms, float *to, int64_t column, int64_t rows, int64_t stride) {
     Vector totals[UNROLL];
 #pragma GCC unroll 4
     for (int part = 0; part < UNROLL; part++) {
-        totals[part] = vector_load(from + part * LANES);
+        totals[part] = term_at(terms, column + part * LANES);
     }
     for (int64_t row = 1; row < rows; row++) {
 #pragma GCC unroll 4
         for (int part = 0; part < UNROLL; part++) {
-            totals[part] = fold_two(fold, totals[part], vector_load(from + row * stride + part * LANES));
+            totals[part] =
+                fold_two(terms.fold, totals[part], term_at(terms, column + row * stride + part * LANES));
         }
     }
 #pragma GCC unroll 4
     for (int part = 0; part < UNROLL; part++) {
-        vector_store(to + part * LANES, totals[part]);
+        vector_store(to + column + part * LANES, totals[part]);
     }
 }
 
-ALWAYS_INLINE void fold_each_column(Reduction fold, float *to, const float *from, int64_t rows,
-                                    int64_t columns) {
+ALWAYS_INLINE void fold_each_column(Terms terms, float *to, int64_t rows, int64_t columns) {
     int64_t column = 0;
     for (; column + UNROLL * LANES <= columns; column += UNROLL * LANES) {
-        fold_column_block(fold, to + column, from + column, rows, columns);
+        fold_column_block(terms, to, column, rows, columns);
     }
     for (; column + LANES <= columns; column += LANES) {
-        vector_store(to + column, fold_vectors(fold, from + column, rows, columns));
+        vector_store(to + column, fold_vectors(terms, column, rows, columns));
     }
     if (column < columns) {
-        Vector total = identity_of(fold);
+        Vector total = identity_of(terms.fold);
         for (int64_t row = 0; row < rows; row++) {
-            total = fold_two(fold, total, load_first(from + row * columns + column, columns - column));
+            total = fold_two(terms.fold, total, first_terms(terms, row * columns + column, columns - column));
         }
         store_first(to + column, total, columns - column);
     }
@@ -155,15 +173,20 @@ ALWAYS_INLINE void fold_into(Reduction fold, float *totals, const float *terms, 
     }
 }
 
-#define DEFINE_REDUCE_LOOPS(reduction, of_rows, of_columns, into)                         \
-    static void of_rows(float *to, const float *from, int64_t rows, int64_t columns) {    \
-        fold_each_row((reduction), to, from, rows, columns);                              \
-    }                                                                                     \
-    static void of_columns(float *to, const float *from, int64_t rows, int64_t columns) { \
-        fold_each_column((reduction), to, from, rows, columns);                           \
-    }                                                                                     \
-    static void into(float *totals, const float *terms, int64_t count) {                  \
-        fold_into((reduction), totals, terms, count);                                     \
+#define DEFINE_REDUCE_LOOP(name, loop, reduction)                                                         \
+    static void name(float *to, const float *from, const float *factors, int64_t rows, int64_t columns) { \
+        if ((reduction) == REDUCE_SUM && factors) {                                                       \
+            loop((Terms){(reduction), true, from, factors}, to, rows, columns);                           \
+        } else {                                                                                          \
+            loop((Terms){(reduction), false, from}, to, rows, columns);                                   \
+        }                                                                                                 \
+    }
+
+#define DEFINE_REDUCE_LOOPS(reduction, of_rows, of_columns, into)        \
+    DEFINE_REDUCE_LOOP(of_rows, fold_each_row, reduction)                \
+    DEFINE_REDUCE_LOOP(of_columns, fold_each_column, reduction)          \
+    static void into(float *totals, const float *terms, int64_t count) { \
+        fold_into((reduction), totals, terms, count);                    \
     }
 
 DEFINE_REDUCE_LOOPS(REDUCE_SUM, row_sums, column_sums, add_into)

@@ -43,7 +43,8 @@ typedef struct {
     uintptr_t addresses[MAX_SWEEP_TENSORS];
 } Upcoming;
 
-typedef void ReduceLoop(float *to, const float *from, int64_t rows, int64_t columns);
+/* With `factors`, which only a sum may have, each term is a product of two elements. */
+typedef void ReduceLoop(float *to, const float *from, const float *factors, int64_t rows, int64_t columns);
 
 typedef struct {
     int64_t chunk; /* In elements. */
@@ -74,12 +75,16 @@ DECLARE_VARIANTS(SweepLoops, sweep_loops);
 typedef struct {
     int64_t strides[MAX_RANK];
     DType dtype;
-    int size;      /* Of an element. */
-    bool adjacent; /* A tile is f32 without gaps, so the loops use it where it lies. */
-    bool uniform;  /* An input that has one number for a whole tile. */
-    int last_read; /* Of an input: the last stage that reads it, or the number of stages if an output does. */
+    int size;            /* Of an element. */
+    bool adjacent;       /* A tile is f32 without gaps, so the loops use it where it lies. */
+    bool uniform;        /* An input that has one number for a whole tile. */
+    bool read_by_output; /* An input that is stored or reduced as it is. */
+    int last_read; /* Of an input: the last stage that reads it, or the number of stages if it is read after
+                      them. */
     int store;     /* Of an output: the stage that may store it where it belongs, or -1. */
     SweepOutput output;
+    int factor; /* Of a sum: the value that multiplies each term, or NOT_STORED. */
+    bool early; /* A reduction of inputs alone. It runs before the stages, which may then overwrite them. */
     /* Of a reduction over so many tiles that it is kept in f64 until the end: the number of totals, and where
      * they start among a thread's. */
     int64_t total_count;

@@ -74,6 +74,7 @@ static void start_stages(Share *share) {
     for (int index = 0; index < sweep->port_count; index++) {
         const Port *port = &sweep->ports[index];
         whole_tile[index < sweep->input_count ? index : port->output.value] = !port->uniform;
+        whole_tile[port->factor] = true;
     }
     for (int index = 0; index <= sweep->stage_count; index++) {
         BoundStage *bound = &share->stages[index];

@@ -105,15 +105,18 @@ static void reduce_tile(const Share *share, int index) {
     const Port *port = &sweep->ports[index];
     Reduction reduction = port->output.reduction;
     const float *terms = share->values[port->output.value];
+    const float *factors = share->values[port->factor];
     float *partial = share_tray(share, sweep->value_count);
     const int64_t *strides = share->tile_strides[index];
     int64_t rows = strides[0] ? share->rows : 1;
     int64_t columns = strides[1] ? share->columns : 1;
     if (!strides[1]) {
-        sweep->loops->reduce_each_row[reduction](partial, terms, rows, share->rows / rows * share->columns);
+        sweep->loops->reduce_each_row[reduction](partial, terms, factors, rows,
+                                                 share->rows / rows * share->columns);
         terms = partial;
-    } else if (rows < share->rows) {
-        sweep->loops->reduce_each_column[reduction](partial, terms, share->rows, columns);
+    } else if (rows < share->rows || factors) {
+        sweep->loops->reduce_each_column[reduction](partial, terms, factors, share->rows / rows,
+                                                    rows * columns);
         terms = partial;
     }
     if (starts_reduction(share, port)) {
@@ -125,6 +128,15 @@ static void reduce_tile(const Share *share, int index) {
     } else {
         for (int64_t row = 0; row < rows; row++) {
             accumulate(sweep->loops, reduction, tile_row(share, index, row), terms + row * columns, columns);
+        }
+    }
+}
+
+static void reduce_tiles(const Share *share, bool early) {
+    const Sweep *sweep = share->sweep;
+    for (int index = sweep->input_count; index < sweep->port_count; index++) {
+        if (sweep->ports[index].output.reduces && sweep->ports[index].early == early) {
+            reduce_tile(share, index);
         }
     }
 }
@@ -190,15 +202,11 @@ static void run_tile(Share *share) {
             share->values[sweep->ports[index].output.value] = (float *)share->tiles[index];
         }
     }
+    reduce_tiles(share, true);
     if (sweep->stage_count) {
         run_stages(share);
     }
-    /* Reductions go first: one may read an input that a store then overwrites. */
-    for (int index = sweep->input_count; index < sweep->port_count; index++) {
-        if (sweep->ports[index].output.reduces) {
-            reduce_tile(share, index);
-        }
-    }
+    reduce_tiles(share, false); /* Before the stores, which may overwrite an input that these read. */
     for (int index = sweep->input_count; index < sweep->port_count; index++) {
         const SweepOutput *output = &sweep->ports[index].output;
         if (!output->reduces && !share->in_place[index]) {
