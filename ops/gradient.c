@@ -72,7 +72,7 @@ static Value *settled_sum(Tape *tape, Value *primal) {
 static void add_term(Tape *tape, Value *primal, Value *term) {
     Series *waiting = &tape->waiting[primal->id - tape->first];
     if (!embeddings_continue(waiting->items, waiting->count, term)) {
-        settled_sum(tape, primal);
+        settled_sum(tape, primal); /* The term may then start a new series. */
     }
     if (term->node->leader == tape->graph->stamp.leader &&
         embeddings_continue(waiting->items, waiting->count, term)) {

@@ -2,7 +2,7 @@
 
 #include "core/integer.h"
 #include "ops/kernels/gemm/blas.h"
-#include "ops/kernels/gemm/threads.h"
+#include "ops/kernels/threads.h"
 
 #include <omp.h>
 #include <stdlib.h>
@@ -149,7 +149,7 @@ static Schedule schedule_of(const Call *call) {
     }
     double work =
         (double)shape_count(&call->results[0].shape) * (double)(depth.extent * nest_points(&schedule.summed));
-    schedule.threads = threads_for(work, call->threads);
+    schedule.threads = threads_for(work, THREAD_MULTIPLICATIONS, call->threads);
     schedule.pieces = pieces_for(nest_points(&schedule.outer), schedule.threads);
     return schedule;
 }

@@ -2,6 +2,7 @@
 
 #include "core/integer.h"
 #include "ops/kernels/cache.h"
+#include "ops/kernels/threads.h"
 #include "ops/primitives/elementwise/elementwise.h"
 
 #include <stdlib.h>
@@ -26,10 +27,30 @@ typedef struct {
     Reduction reduction;
 } Lines;
 
+/* Adjacent numbers, a cache line at a time. For lines so short, memcpy takes longer to choose its way. */
+static inline void move_adjacent(float *restrict to, const float *restrict from, int64_t count, bool adds) {
+    int64_t done = 0;
+    for (; done + LINE_FLOATS <= count; done += LINE_FLOATS) {
+#pragma omp simd simdlen(LINE_FLOATS)
+        for (int at = 0; at < LINE_FLOATS; at++) {
+            to[done + at] = adds ? to[done + at] + from[done + at] : from[done + at];
+        }
+    }
+    for (; done < count; done++) {
+        to[done] = adds ? to[done] + from[done] : from[done];
+    }
+}
+
+static bool are_adjacent_numbers(const Lines *lines) {
+    return lines->lookup->dense.dtype == DTYPE_F32 && lines->dense_stride == 1 && lines->table_stride == 1;
+}
+
 static void gather_line(const Lines *lines, void *dense, void *table) {
     static const int64_t ZERO = 0;
     const DType dtype = lines->lookup->dense.dtype;
-    if (table && lines->length == 1 && dtype == DTYPE_I64) {
+    if (table && are_adjacent_numbers(lines)) {
+        move_adjacent(dense, table, lines->length, false);
+    } else if (table && lines->length == 1 && dtype == DTYPE_I64) {
         *(int64_t *)dense = *(const int64_t *)table;
     } else {
         Row from = table ? (Row){table, dtype, lines->table_stride} : (Row){(void *)&ZERO, dtype, 0};
@@ -39,14 +60,8 @@ static void gather_line(const Lines *lines, void *dense, void *table) {
 
 static void scatter_line(const Lines *lines, void *dense, void *table) {
     const DType dtype = lines->lookup->dense.dtype;
-    if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM && lines->dense_stride == 1 &&
-        lines->table_stride == 1) {
-        float *restrict to = table;
-        const float *restrict from = dense;
-#pragma omp simd
-        for (int64_t at = 0; at < lines->length; at++) {
-            to[at] += from[at];
-        }
+    if (are_adjacent_numbers(lines) && lines->reduction == REDUCE_SUM) {
+        move_adjacent(table, dense, lines->length, true);
     } else if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM) {
         for (int64_t at = 0; at < lines->length; at++) {
             ((float *)table)[at * lines->table_stride] += ((const float *)dense)[at * lines->dense_stride];
@@ -169,8 +184,9 @@ static bool run_alone(Lines lines, int64_t *bad_index) {
     return valid;
 }
 
-/* A thread takes a part of the dense tensor's outermost axis. Where two such parts could scatter to one
- * element, it takes some of the table's rows instead, so that each sum keeps its order. */
+/* A thread takes the same whole cache lines of every row, so that it gathers what it last updated itself. Of
+ * shorter rows it takes a part of the dense tensor's outermost axis. Where two such parts could scatter to
+ * one element, it takes some of the table's rows instead, so that each sum keeps its order. */
 static Lookup share_of(const Lookup *lookup, bool gathers, int threads, int thread) {
     Lookup share = *lookup;
     int order[MAX_RANK];
@@ -178,6 +194,10 @@ static Lookup share_of(const Lookup *lookup, bool gathers, int threads, int thre
     const int *axis = order;
     while (lookup->dense.shape.dims[*axis] == 1) {
         axis++;
+    }
+    const int along = line_axis(lookup);
+    if (along >= 0 && lookup->dense.shape.dims[along] % (threads * LINE_FLOATS) == 0) {
+        axis = &along;
     }
     const bool by_rows = !gathers && lookup->table.strides[*axis] == 0;
     const int64_t extent = by_rows ? lookup->rows.end - lookup->rows.start : lookup->dense.shape.dims[*axis];
@@ -196,8 +216,8 @@ static Lookup share_of(const Lookup *lookup, bool gathers, int threads, int thre
 }
 
 static bool run(Lines lines, int64_t *bad_index) {
-    const int threads =
-        (int)smaller(shape_count(&lines.lookup->dense.shape) / ELEMENTS_FOR_A_THREAD, lines.lookup->threads);
+    const int threads = threads_for((double)shape_count(&lines.lookup->dense.shape), ELEMENTS_FOR_A_THREAD,
+                                    lines.lookup->threads);
     if (threads <= 1) {
         return run_alone(lines, bad_index);
     }

@@ -1,6 +1,6 @@
 #include "ops/kernels/pool.h"
 
-#include "ops/kernels/gemm/threads.h"
+#include "ops/kernels/threads.h"
 
 enum { ELEMENT_MULTIPLICATIONS = 16 }; /* What takes as long as pooling one input. */
 
@@ -14,8 +14,8 @@ static void run(const Call *call) {
     const Pool pool = pool_of_call(call);
     const PoolKernels *kernels = CHOOSE_VARIANT(pool_kernels);
     const int64_t samples = pool.input.shape.dims[0];
-    const int threads =
-        threads_for((double)shape_count(&pool.input.shape) * ELEMENT_MULTIPLICATIONS, call->threads);
+    const int threads = threads_for((double)shape_count(&pool.input.shape) * ELEMENT_MULTIPLICATIONS,
+                                    THREAD_MULTIPLICATIONS, call->threads);
     const int64_t pieces = pieces_for(samples, threads);
 #pragma omp parallel for num_threads(call->threads) schedule(static) if (threads > 1)
     for (int64_t item = 0; item < samples * pieces; item++) {

@@ -2,6 +2,7 @@
 
 #include "core/integer.h"
 #include "ops/kernels/random_numbers.h"
+#include "ops/kernels/threads.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -79,7 +80,7 @@ void random_fill(const Tensor *block, const Region *region, const RandomSpec *sp
         return;
     }
     const int64_t rows = count / block->shape.dims[block->shape.rank - 1];
-    const int threads = (int)larger(smaller(count / NUMBERS_FOR_A_THREAD, spec->threads), 1);
+    const int threads = threads_for((double)count, NUMBERS_FOR_A_THREAD, spec->threads);
 #pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
     for (int thread = 0; thread < threads; thread++) {
         fill_rows(block, region, spec,

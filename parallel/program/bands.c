@@ -246,7 +246,7 @@ static void emit_band(Banding *banding) {
     }
 }
 
-/* A plain kernel has no threads of its own, so even alone it gains from a band. */
+/* Few plain kernels have threads of their own, so even alone one gains from a band. */
 static bool wants_lanes(const Banding *banding, const Task *task) {
     return task->kind == TASK_KERNEL && !task_is_heavy(task) && banding->program->threads > 1;
 }

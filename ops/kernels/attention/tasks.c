@@ -4,7 +4,7 @@
 #include "core/integer.h"
 #include "ops/composites/attention.h"
 #include "ops/kernels/attention/head.h"
-#include "ops/kernels/gemm/threads.h"
+#include "ops/kernels/threads.h"
 
 #include <omp.h>
 #include <string.h>
@@ -55,7 +55,7 @@ static Division divide(const Call *call) {
     const double work =
         (double)shape_count(&division.batch) * (double)own[0] * (double)own[1] * (double)(own[2] + own[3]);
     const int64_t tasks = shape_count(&division.apart);
-    division.threads = threads_for(work, call->threads);
+    division.threads = threads_for(work, THREAD_MULTIPLICATIONS, call->threads);
     if (!is_backward(call)) {
         division.head.pieces = pieces_for(tasks, division.threads);
     }

@@ -2,7 +2,7 @@
 #include "ops/kernels/convolution/fast.h"
 
 #include "ops/kernels/convolution/method.h"
-#include "ops/kernels/gemm/threads.h"
+#include "ops/kernels/threads.h"
 
 #include <math.h>
 
@@ -81,8 +81,8 @@ static double shared_cycles(const Convolution *problem, const Sharing *sharing) 
 /* Gives each prime factor of the thread count to the loop where it saves most. */
 static Sharing choose_sharing(const Convolution *problem, int threads) {
     Sharing best = {.cuts = {1, 1, 1, 1, 1, 1}, .pieces = 1, .terms = 1};
-    threads =
-        threads_for((double)position_count(problem) * (double)shape_count(&problem->weights.shape), threads);
+    threads = threads_for((double)position_count(problem) * (double)shape_count(&problem->weights.shape),
+                          THREAD_MULTIPLICATIONS, threads);
     for (int prime = 2; threads > 1; prime++) {
         for (; threads % prime == 0; threads /= prime) {
             const Sharing before = best;
@@ -263,7 +263,7 @@ static bool result_order(const Call *call, int result, int *order) {
 /* Gathering many channels from their planes, pixel by pixel, costs several times a transposition. */
 static bool operand_order(const Call *call, int operand, int *order) {
     const Convolution problem = convolution_of_call(call);
-    const ConvolutionPart part = (ConvolutionPart)(operand + (operand >= (int)problem.wanted));
+    const ConvolutionPart part = part_of(operand, problem.wanted);
     const Tensor *tensor = &problem.parts[part];
     order_axes(&problem, call->operands[operand].shape.rank, false, order);
     return part != PART_WEIGHTS && call->results[0].dtype == DTYPE_F32 &&

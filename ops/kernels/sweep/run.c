@@ -1,6 +1,7 @@
 /* Running a sweep: sharing its space among threads, and putting their reductions together. */
 #include "core/integer.h"
 #include "ops/kernels/sweep/share.h"
+#include "ops/kernels/threads.h"
 
 #include <string.h>
 
@@ -118,7 +119,7 @@ static Sharing choose_sharing(const Sweep *sweep, const SweepCall *call) {
     enum { TILES_FOR_BALANCE = 8 };
     Shape space = sweep->space;
     space.dims[0] = call->outer_extent;
-    int64_t threads = clamp(shape_count(&space) / ELEMENTS_FOR_A_THREAD, 1, call->threads);
+    const int threads = threads_for((double)shape_count(&space), ELEMENTS_FOR_A_THREAD, call->threads);
     Sharing best = {.tiles = ceil_divide(space.dims[0], sweep_tile_extent(sweep, 0)), .threads = 1};
     for (int axis = 0; threads > 1 && axis < space.rank; axis++) {
         int64_t tiles = ceil_divide(space.dims[axis], sweep_tile_extent(sweep, axis));
@@ -126,7 +127,7 @@ static Sharing choose_sharing(const Sweep *sweep, const SweepCall *call) {
             continue;
         }
         if (tiles % threads == 0 || tiles >= TILES_FOR_BALANCE * threads) {
-            return (Sharing){axis, tiles, (int)threads};
+            return (Sharing){axis, tiles, threads};
         }
         if (best.threads == 1 || tiles > best.tiles) {
             best = (Sharing){axis, tiles, (int)smaller(tiles, threads)};

@@ -16,10 +16,6 @@ typedef struct {
 
 static const Op OPS[PART_COUNT];
 
-static int operand_of(ConvolutionPart part, ConvolutionPart wanted) {
-    return (int)part - (part > wanted);
-}
-
 static void append_factor(Mapping *mapping, int factor) {
     if (factor != NO_FACTOR) {
         mapping->factors[mapping->rank++] = (int8_t)factor;

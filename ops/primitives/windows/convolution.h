@@ -9,6 +9,14 @@
 /* A node's operands are the parts that it does not compute, in this order. */
 typedef enum { PART_INPUT, PART_WEIGHTS, PART_OUTPUT, PART_COUNT } ConvolutionPart;
 
+static inline int operand_of(ConvolutionPart part, ConvolutionPart wanted) {
+    return (int)part - (part > wanted);
+}
+
+static inline ConvolutionPart part_of(int operand, ConvolutionPart wanted) {
+    return (ConvolutionPart)(operand + (operand >= (int)wanted));
+}
+
 enum { SAMPLE_AXIS, GROUP_AXIS, CHANNEL_AXIS, SPACE_AXIS };   /* Of the input and the output. */
 enum { WEIGHT_GROUP_AXIS, FILTER_AXIS, WEIGHT_CHANNEL_AXIS }; /* Then the taps, from SPACE_AXIS. */
 
