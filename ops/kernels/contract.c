@@ -7,6 +7,10 @@
 #include <omp.h>
 #include <stdlib.h>
 
+enum {
+    SHORTEST_CUT = 256
+}; /* A shorter side repays neither packing the other matrix nor adding up results. */
+
 enum { LEFT, RIGHT, ADDEND, RESULT, TENSOR_COUNT };
 
 typedef enum { LOOP_BATCH, LOOP_ROWS, LOOP_COLUMNS, LOOP_DEPTH } LoopKind;
@@ -30,6 +34,7 @@ typedef struct {
     Nest summed;
     int threads;
     int64_t pieces; /* Into how many each product is cut, to keep the threads busy. */
+    LoopKind cut;   /* Which side that cuts, or LOOP_BATCH for a grid of rows and columns. */
 } Schedule;
 
 static LoopKind kind_of(const Rule *rule, int factor) {
@@ -131,6 +136,22 @@ static int64_t nest_points(const Nest *nest) {
     return points;
 }
 
+/* Sweeps share a tensor out along its outermost axis. Cutting the largest matrix likewise leaves its parts in
+ * the caches of the threads that next need them, which counts where cores have no cache in common. */
+static LoopKind side_to_cut(const Gemm *gemm, int64_t pieces) {
+    const int64_t extents[] = {
+        [LOOP_ROWS] = gemm->rows, [LOOP_COLUMNS] = gemm->columns, [LOOP_DEPTH] = gemm->depth};
+    LoopKind side = gemm->result.column_stride == 1 ? LOOP_ROWS : LOOP_COLUMNS;
+    if (gemm->depth > smaller(gemm->rows, gemm->columns)) {
+        side = gemm->rows > gemm->columns ? (gemm->left.column_stride == 1 ? LOOP_ROWS : LOOP_DEPTH)
+                                          : (gemm->right.column_stride == 1 ? LOOP_DEPTH : LOOP_COLUMNS);
+    }
+    /* Partial results take no more memory than that matrix does. */
+    const bool can_add_up =
+        gemm->result.column_stride == 1 && gemm->depth >= pieces * smaller(gemm->rows, gemm->columns);
+    return extents[side] >= pieces * SHORTEST_CUT && (side != LOOP_DEPTH || can_add_up) ? side : LOOP_BATCH;
+}
+
 static Schedule schedule_of(const Call *call) {
     Nest nest = nest_of(call);
     Loop rows = take_best(&nest, LOOP_ROWS);
@@ -151,6 +172,9 @@ static Schedule schedule_of(const Call *call) {
         (double)shape_count(&call->results[0].shape) * (double)(depth.extent * nest_points(&schedule.summed));
     schedule.threads = threads_for(work, THREAD_MULTIPLICATIONS, call->threads);
     schedule.pieces = pieces_for(nest_points(&schedule.outer), schedule.threads);
+    if (nest.count == 0 && schedule.pieces > 1 && call->results[0].dtype == DTYPE_F32) {
+        schedule.cut = side_to_cut(&schedule.gemm, schedule.pieces);
+    }
     return schedule;
 }
 
@@ -172,8 +196,8 @@ static Interval cut(int64_t extent, int64_t pieces, int64_t piece) {
                       smaller(block_start(lines, pieces, piece + 1) * LINE_FLOATS, extent)};
 }
 
-/* Narrows a product to one of a grid of pieces that are as square as can be, so that each reads the least. */
-static void narrow(Gemm *gemm, int64_t pieces, int64_t piece, int64_t *offsets) {
+/* The rows of a grid of pieces that are as square as can be, so that each reads the least. */
+static int64_t grid_rows(const Gemm *gemm, int64_t pieces) {
     int64_t down = 1;
     for (int64_t tried = 2; tried <= pieces; tried++) {
         if (pieces % tried == 0 && gemm->rows / tried + gemm->columns * tried / pieces <=
@@ -181,6 +205,21 @@ static void narrow(Gemm *gemm, int64_t pieces, int64_t piece, int64_t *offsets) 
             down = tried;
         }
     }
+    return down;
+}
+
+static void narrow(Gemm *gemm, const Schedule *schedule, int64_t piece, int64_t *offsets) {
+    const int64_t pieces = schedule->pieces;
+    if (schedule->cut == LOOP_DEPTH) {
+        const Interval steps = cut(gemm->depth, pieces, piece);
+        offsets[LEFT] += steps.start * gemm->left.column_stride;
+        offsets[RIGHT] += steps.start * gemm->right.row_stride;
+        gemm->depth = steps.end - steps.start;
+        return;
+    }
+    const int64_t down = schedule->cut == LOOP_BATCH  ? grid_rows(gemm, pieces)
+                         : schedule->cut == LOOP_ROWS ? pieces
+                                                      : 1;
     Interval rows = cut(gemm->rows, down, piece % down);
     Interval columns = cut(gemm->columns, pieces / down, piece / down);
     offsets[LEFT] += rows.start * gemm->left.row_stride;
@@ -196,14 +235,37 @@ static float *element(const Tensor *tensor, int64_t offset) {
                                       : (void *)((double *)tensor->data + offset);
 }
 
+/* Where the depth is cut, each piece but the first has a result of its own, after the threads' scratch. */
+static int64_t partial_offset(const Schedule *schedule, int64_t piece) {
+    const int64_t bytes =
+        round_up(schedule->gemm.rows * schedule->gemm.columns * (int64_t)sizeof(float), LINE_BYTES);
+    return (int64_t)schedule->threads * GEMM_SCRATCH_BYTES + (piece - 1) * bytes;
+}
+
+static Matrix partial_result(const Call *call, const Schedule *schedule, int64_t piece) {
+    return (Matrix){(void *)((char *)call->scratch + partial_offset(schedule, piece)), schedule->gemm.columns,
+                    1};
+}
+
+static void add_partial_rows(const Call *call, const Schedule *schedule, int64_t row) {
+    float *restrict to = element(&call->results[0], row * schedule->gemm.result.row_stride);
+    for (int64_t piece = 1; piece < schedule->pieces; piece++) {
+        const float *restrict from = matrix_from(partial_result(call, schedule, piece), row, 0).data;
+#pragma omp simd simdlen(LINE_FLOATS)
+        for (int64_t column = 0; column < schedule->gemm.columns; column++) {
+            to[column] += from[column];
+        }
+    }
+}
+
 static void run_task(const Call *call, const Schedule *schedule, int64_t task, void *scratch) {
     Gemm gemm = schedule->gemm;
     int64_t start[TENSOR_COUNT] = {0};
+    const int64_t piece = task % schedule->pieces;
     if (schedule->pieces > 1) {
-        narrow(&gemm, schedule->pieces, task % schedule->pieces, start);
-        task /= schedule->pieces;
+        narrow(&gemm, schedule, piece, start);
     }
-    add_offsets(&schedule->outer, task, start);
+    add_offsets(&schedule->outer, task / schedule->pieces, start);
     int64_t terms = gemm.rows && gemm.columns ? nest_points(&schedule->summed) : 0;
     for (int64_t term = 0; term < terms; term++) {
         int64_t offsets[TENSOR_COUNT] = {start[LEFT], start[RIGHT], start[ADDEND], start[RESULT]};
@@ -211,7 +273,9 @@ static void run_task(const Call *call, const Schedule *schedule, int64_t task, v
         gemm.left.data = element(&call->operands[LEFT], offsets[LEFT]);
         gemm.right.data = element(&call->operands[RIGHT], offsets[RIGHT]);
         gemm.result.data = element(&call->results[0], offsets[RESULT]);
-        if (term > 0) {
+        if (schedule->cut == LOOP_DEPTH && piece > 0) {
+            gemm.result = partial_result(call, schedule, piece);
+        } else if (term > 0) {
             gemm.addend = gemm.result;
         } else if (call->adds) {
             gemm.addend.data = element(&call->operands[ADDEND], offsets[ADDEND]);
@@ -239,10 +303,20 @@ static void run(const Call *call) {
     }
     Schedule schedule = schedule_of(call);
     int64_t tasks = nest_points(&schedule.outer) * schedule.pieces;
-#pragma omp parallel for schedule(static) num_threads(schedule.threads) if (schedule.threads > 1)
-    for (int64_t task = 0; task < tasks; task++) {
-        run_task(call, &schedule, task,
-                 (char *)call->scratch + (int64_t)omp_get_thread_num() * GEMM_SCRATCH_BYTES);
+#pragma omp parallel num_threads(schedule.threads) if (schedule.threads > 1)
+    {
+#pragma omp for schedule(static) nowait
+        for (int64_t task = 0; task < tasks; task++) {
+            run_task(call, &schedule, task,
+                     (char *)call->scratch + (int64_t)omp_get_thread_num() * GEMM_SCRATCH_BYTES);
+        }
+        if (schedule.cut == LOOP_DEPTH) {
+#pragma omp barrier
+#pragma omp for schedule(static) nowait
+            for (int64_t row = 0; row < schedule.gemm.rows; row++) {
+                add_partial_rows(call, &schedule, row);
+            }
+        }
     }
 }
 
@@ -258,7 +332,7 @@ static int64_t scratch_bytes(const Call *call) {
     if (dtype == DTYPE_F64 && !blas_accepts(&schedule.gemm)) {
         return -1;
     }
-    return (int64_t)schedule.threads * GEMM_SCRATCH_BYTES;
+    return partial_offset(&schedule, schedule.cut == LOOP_DEPTH ? schedule.pieces : 1);
 }
 
 /* One that repeats along some of the rows only would cut a product into many small ones. */

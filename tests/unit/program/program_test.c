@@ -111,6 +111,11 @@ TEST(program, threads_share_lookups_and_plain_kernels) {
     build_gradients(graph, &(Differentiation){1, &taken, &taken, 1, &x}, &added);
     graph_add_output(graph, "taken", taken);
     graph_add_output(graph, "added", added);
+    Value *wide =
+        random_input(graph, &dice, DTYPE_F32, SHAPE(1009, 96)); /* Whole lines for 2 or 3 threads. */
+    Value *wide_taken = build_take(graph, wide, rows, 0);
+    build_gradients(graph, &(Differentiation){1, &wide_taken, &wide_taken, 1, &wide}, &added);
+    graph_add_output(graph, "wide", added);
     graph_add_output(graph, "along", build_take_along(graph, x, places, 2));
     graph_add_output(graph, "scattered", build_scatter_along(graph, REDUCE_SUM, x, places, 2, 53));
     graph_add_output(graph, "joined", build_concat(graph, (Value *[]){x, x}, 2, 2));
@@ -219,6 +224,24 @@ TEST(program, a_product_accumulates_in_its_variable) {
     graph_add_update(graph, total, build_add(graph, total, build_contract(graph, x, y, "km,kn->mn")));
     CHECK(program_memory(one_rank_program(graph, 1)).activations == 0);
     check_on_threads(graph);
+}
+
+TEST(program, threads_cut_a_product_along_any_side) {
+    static const char *const EQUATIONS[] = {"mk,kn->mn", "km,kn->mn", "mk,nk->mn", "km,nk->mn"};
+    static const int64_t SIDES[][3] = {{800, 35, 33}, {35, 800, 33}, {37, 31, 801}, {31, 37, 801}};
+    Dice dice = {10};
+    for (int trial = 0; trial < COUNT_OF(EQUATIONS) * COUNT_OF(SIDES); trial++) {
+        const char *equation = EQUATIONS[trial % COUNT_OF(EQUATIONS)];
+        const int64_t *sides = SIDES[trial / COUNT_OF(EQUATIONS)];
+        Graph *graph = test_graph();
+        Value *x = random_input(graph, &dice, DTYPE_F32,
+                                equation[0] == 'm' ? SHAPE(sides[0], sides[2]) : SHAPE(sides[2], sides[0]));
+        Value *y = random_input(graph, &dice, DTYPE_F32,
+                                equation[3] == 'n' ? SHAPE(sides[1], sides[2]) : SHAPE(sides[2], sides[1]));
+        Value *addend = random_input(graph, &dice, DTYPE_F32, SHAPE(sides[0], sides[1]));
+        graph_add_output(graph, "sum", build_add(graph, build_contract(graph, x, y, equation), addend));
+        check_on_threads(graph);
+    }
 }
 
 TEST(program, a_sum_that_would_cut_up_a_product_stays_apart) {
