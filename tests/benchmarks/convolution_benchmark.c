@@ -42,6 +42,8 @@ static const Layer LAYERS[] = {
     {"resnet18.256", 8, 256, 256, 1, 2, 14, 3, 1, 1},
     {"resnet18.512", 8, 512, 512, 1, 2, 7, 3, 1, 1},
     {"resnet18.down", 8, 256, 512, 1, 2, 14, 3, 2, 1},
+    {"resnet50.narrow", 4, 256, 64, 1, 2, 56, 1, 1, 0},
+    {"resnet50.widen", 4, 512, 2048, 1, 2, 7, 1, 1, 0},
     {"mobilenet.expand", 4, 24, 144, 1, 2, 56, 1, 1, 0},
     {"mobilenet.project", 8, 576, 96, 1, 2, 14, 1, 1, 0},
     {"mobilenet.depthwise", 4, 144, 144, 144, 2, 56, 3, 1, 1},

@@ -31,7 +31,7 @@ static void locate_box(Convolution *block, const Convolution *problem, const Box
 }
 
 void boxes_run(const Convolution *problem, const Boxes *boxes, BoxSteps steps, const void *plan) {
-    if (problem->wanted == PART_OUTPUT) {
+    if (steps.exchange_weights && problem->wanted == PART_OUTPUT) {
         steps.exchange_weights(problem, plan);
     }
     int64_t place[MAX_RANK] = {0};
@@ -45,7 +45,7 @@ void boxes_run(const Convolution *problem, const Boxes *boxes, BoxSteps steps, c
         }
         steps.run_box(&walk, plan);
     }
-    if (problem->wanted == PART_WEIGHTS) {
+    if (steps.exchange_weights && problem->wanted == PART_WEIGHTS) {
         steps.exchange_weights(problem, plan);
     }
 }

@@ -21,7 +21,8 @@ typedef struct {
 
 /* A method's steps, each of which gets its plan. */
 typedef struct {
-    /* Brings the weights into the plan before the boxes or, if they are wanted, out of it afterwards. */
+    /* Optional. Brings the weights into the plan before the boxes or, if they are wanted, out of it
+     * afterwards. */
     void (*exchange_weights)(const Convolution *problem, const void *plan);
     void (*run_box)(const BoxWalk *walk, const void *plan);
 } BoxSteps;

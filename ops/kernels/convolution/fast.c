@@ -25,14 +25,13 @@ static int64_t filters_at_once(const Convolution *problem) {
 }
 
 static Choice choose_method(const Convolution *problem) {
-    const Method *methods[] = {CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
-                               CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method)};
-    Choice best = {methods[0], INFINITY};
-    for (int index = 0; index < COUNT_OF(methods); index++) {
-        int64_t runs = methods[index]->across_groups ? 1 : loop_extent(problem, LOOP_GROUPS);
-        double cycles = methods[index]->cycles(problem) * (double)runs;
+    Choice best = {method_at(0), INFINITY};
+    for (int index = 0; index < METHOD_COUNT; index++) {
+        const Method *method = method_at(index);
+        int64_t runs = method->across_groups ? 1 : loop_extent(problem, LOOP_GROUPS);
+        double cycles = method->cycles(problem) * (double)runs;
         if (cycles < best.cycles) {
-            best = (Choice){methods[index], cycles};
+            best = (Choice){method, cycles};
         }
     }
     return best;

@@ -13,6 +13,13 @@ static const int LOOP_AXES[LOOP_COUNT][PART_COUNT] = {
     [LOOP_CHANNELS] = {CHANNEL_AXIS, WEIGHT_CHANNEL_AXIS, ABSENT},
 };
 
+const Method *method_at(int index) {
+    const Method *methods[METHOD_COUNT] = {CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
+                                           CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method),
+                                           CHOOSE_VARIANT(product_method)};
+    return methods[index];
+}
+
 int64_t loop_extent(const Convolution *problem, ConvolutionLoop loop) {
     ConvolutionPart part = loop == LOOP_CHANNELS ? PART_INPUT : PART_OUTPUT;
     return problem->parts[part].shape.dims[LOOP_AXES[loop][part]];

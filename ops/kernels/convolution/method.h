@@ -26,6 +26,12 @@ DECLARE_VARIANTS(Method, direct_method);
 DECLARE_VARIANTS(Method, winograd_method);
 DECLARE_VARIANTS(Method, planar_method);
 DECLARE_VARIANTS(Method, depthwise_method);
+DECLARE_VARIANTS(Method, product_method);
+
+enum { METHOD_COUNT = 5 };
+
+/* For the instruction set in use. The first applies to every problem. */
+const Method *method_at(int index);
 
 static inline void *scratch_take(Scratch *scratch, int64_t bytes) {
     int64_t start = scratch->used;

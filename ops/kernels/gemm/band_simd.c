@@ -104,6 +104,10 @@ ALWAYS_INLINE void run_edge(Band *band, int64_t row, int vectors, int rows) {
     const Gemm edge = tile_at(&band->gemm, row, band->gemm.columns - columns);
     Tile tile = {0};
     multiply_tile(&tile, band, edge, rows, vectors);
+    if (columns == vectors * LANES) {
+        tile_finish(&tile, rows, vectors);
+        return;
+    }
     float sums[TILE_ROWS * TILE_COLUMNS];
     tile_store(&tile, rows, vectors, (Matrix){sums, TILE_COLUMNS, 1});
     VARIANT(gemm_add)(edge.result, tile.result, edge.addend, rows, columns);

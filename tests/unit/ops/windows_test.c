@@ -60,6 +60,10 @@ static Layer random_layer(Dice *dice, const Family *family) {
         layer.sliding.dilations[axis] = dilation;
         layer.sliding.pads[axis] = dice_between(dice, extent > 2 ? -1 : 0, (taps - 1) * dilation);
         layer.sliding.extents[axis] = larger(extent / stride + dice_between(dice, -1, 1), 1);
+        if (regular && taps <= stride && dice_chance(dice, 0.8)) {
+            layer.sliding.pads[axis] = 0;
+            layer.sliding.extents[axis] = larger(extent / stride, 1);
+        }
     }
     return layer;
 }
@@ -139,15 +143,13 @@ TEST(windows, pool_gradients_match_finite_differences) {
 
 /* Every method that applies, whether or not it is the cheapest. */
 static void check_methods(const Call *call, const Call *whole, double tolerance) {
-    const Method *methods[] = {CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
-                               CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method)};
     Convolution problem = convolution_of_call(call);
     if (problem.wanted == PART_INPUT ||
         shape_count(&problem.input.shape) * shape_count(&problem.output.shape) == 0) {
         return;
     }
-    for (int index = 0; index < COUNT_OF(methods); index++) {
-        const Method *method = methods[index];
+    for (int index = 0; index < METHOD_COUNT; index++) {
+        const Method *method = method_at(index);
         if (isfinite(method->cycles(&problem)) &&
             (method->across_groups || loop_extent(&problem, LOOP_GROUPS) == 1)) {
             Scratch measured = {0};
@@ -236,6 +238,14 @@ TEST(windows, few_channels_in_long_rows) {
     check_convolutions((Family){{2, 3}, {1, 1}, {1, 3}, {1, 7}, {5, 11}, {30, 70}, 3, 1}, 5);
     check_convolutions((Family){{2, 2}, {1, 1}, {2, 3}, {3, 6}, {28, 31}, {190, 200}, 5, 1}, 1);
     check_convolutions((Family){{1, 2}, {1, 1}, {1, 3}, {1, 5}, {1, 5}, {40, 300}, 0, 2}, 12);
+}
+
+TEST(windows, windows_that_do_not_overlap) {
+    check_convolutions((Family){{1, 2}, {1, 1}, {1, 40}, {1, 40}, {1, 9}, {1, 9}, 1, 3}, 16);
+    check_convolutions((Family){{2, 2}, {2, 3}, {8, 20}, {8, 20}, {2, 9}, {2, 9}, 1, 2}, 4);
+    check_convolutions((Family){{1, 2}, {1, 1}, {8, 20}, {8, 20}, {2, 9}, {2, 9}, 1, 2, 2}, 6);
+    check_convolutions((Family){{2, 2}, {1, 1}, {1, 3}, {1, 20}, {9, 30}, {9, 30}, 9, 2, 9}, 6);
+    check_convolutions((Family){{2, 2}, {1, 1}, {24, 24}, {3, 3}, {60, 70}, {60, 70}, 2, 2, 2}, 2);
 }
 
 TEST(windows, depthwise) {
