@@ -116,12 +116,30 @@ static const Layout *restore_layout(const Strategy *strategy, const SavedLayout 
     return error_is_set(&fault) ? NULL : layout;
 }
 
-static void restore_node(Strategy *strategy, const Group *group, const SavedNode *saved, Arena *arena,
+/* The tensors of nodes that are now part of others. They were apart when the plan was saved, if annotations
+ * or the release were different. */
+static Table merged_tensors(const SavedPlan *saved, const Table *groups, Arena *arena) {
+    Table merged = {.arena = arena};
+    for (int index = 0; index < saved->nodes.count; index++) {
+        SavedNode *node = &saved->nodes.items[index];
+        const Group *group = table_find_name(groups, node->name);
+        for (int place = 0; group && !group->nodes.count && place < node->tensors.count; place++) {
+            table_put_name(&merged, node->tensors.items[place].tensor, node);
+        }
+    }
+    return merged;
+}
+
+static void restore_node(Strategy *strategy, const Group *group, const SavedNode *saved, const Table *merged,
                          Error *error) {
+    Arena *arena = merged->arena;
     const Hints named = named_tensors(strategy, group, arena);
     Hints hints = {0};
-    for (int index = 0; index < saved->tensors.count && group->nodes.count; index++) {
+    for (int index = 0; index < saved->tensors.count; index++) {
         const Hint *known = find_named(&named, saved->tensors.items[index].tensor);
+        if (!known && table_find_name(merged, saved->tensors.items[index].tensor)) {
+            continue;
+        }
         const Layout *layout =
             restore_layout(strategy, &saved->tensors.items[index], known ? known->value : NULL, error);
         if (known && layout) {
@@ -170,16 +188,19 @@ void strategy_restore(Strategy *strategy, const SavedPlan *saved, Error *error) 
         Value *value = graph->variables.items[index];
         table_put_name(&variables, value->name, value_lasts(value) ? value : NULL);
     }
-    for (int index = 0; index < saved->nodes.count; index++) {
+    const Table merged = merged_tensors(saved, &groups, &scratch);
+    bool other_model = false; /* Its further faults would say nothing new. */
+    for (int index = 0; !other_model && index < saved->nodes.count; index++) {
         const SavedNode *node = &saved->nodes.items[index];
         const Group *group = table_find_name(&groups, node->name);
         if (group) {
-            restore_node(strategy, group, node, &scratch, error);
+            restore_node(strategy, group, node, &merged, error);
         } else if (error) {
             error_add_line(error, "%s: the model has no node '%s'", node->place, node->name);
+            other_model = true;
         }
     }
-    for (int index = 0; index < saved->parameters.count; index++) {
+    for (int index = 0; !other_model && index < saved->parameters.count; index++) {
         const SavedParameter *parameter = &saved->parameters.items[index];
         restore_parameter(strategy, table_find_name(&variables, parameter->kept.tensor), parameter, error);
     }

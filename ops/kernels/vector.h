@@ -124,6 +124,12 @@ ALWAYS_INLINE Vector vector_sigmoid(Vector x) {
     return 1 / (1 + vector_exp(-x));
 }
 
+/* Of x sigmoid(u), where `growth` is x du/dx. */
+ALWAYS_INLINE Vector vector_gated_slope(Vector u, Vector growth) {
+    const Vector share = vector_sigmoid(u);
+    return share * (1 + (1 - share) * growth);
+}
+
 ALWAYS_INLINE Vector vector_with_sign_of(Vector size, Vector x) {
     return (Vector)((VectorMask)size | ((VectorMask)x & INT32_MIN));
 }

@@ -1,5 +1,6 @@
 /* GELU is x (1 + gate) / 2, where the gate is erf or tanh of a polynomial in x, or x times a sigmoid of one.
- * Exporters group these products and sums in every way, so they are multiplied out before they are compared.
+ * SiLU is the simplest of those. Exporters group these products and sums in every way, so they are multiplied
+ * out before they are compared.
  */
 #include "ops/primitives/source.h"
 #include "ops/simplify/match.h"
@@ -27,6 +28,7 @@ static const Form FORMS[] = {
      {{[1] = 0.5, [1 + X_TERMS] = 0.5}},
      MAP_GELU_TANH},
     {MAP_SIGMOID, {{[1] = GELU_LINEAR, [3] = GELU_CUBIC}}, {{[1 + X_TERMS] = 1}}, MAP_GELU_TANH},
+    {MAP_SIGMOID, {{[1] = 1}}, {{[1 + X_TERMS] = 1}}, MAP_SILU},
 };
 
 typedef struct {
@@ -124,10 +126,10 @@ static bool find_x(Search *search, const Value *value, int depth) {
 static bool find_gate(Search *search, const Value *value, int depth) {
     value = past_identities(value);
     for (int index = 0; index < COUNT_OF(FORMS); index++) {
-        if (node_map(value->node) == FORMS[index].gate) {
-            search->form = &FORMS[index];
-            search->gate = value;
-            return find_x(search, value->node->operands[0], 1);
+        search->form = &FORMS[index];
+        search->gate = value;
+        if (node_map(value->node) == FORMS[index].gate && find_x(search, value->node->operands[0], 1)) {
+            return true;
         }
     }
     return depth < MAX_DEPTH / 2 && is_polynomial_step(value) &&

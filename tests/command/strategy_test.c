@@ -152,3 +152,34 @@ TEST(strategy, a_plan_of_version_one_opens) {
     CHECK_STOPPED(WEFT("plan", transformer_job(), "--set=parallel.plan=plan.json"), 2,
                   "a newer one wrote this");
 }
+
+/* Two nodes that were planned apart, with `gate` as the name of the tensor between them. */
+static void write_gated_plan(const char *node, const char *gate) {
+    test_write_text(
+        "plan.json",
+        TEXT("{\"weft_plan\": 1, \"ranks\": 2, \"nodes\": {\n"
+             " \"%s\": {\"layouts\": {\"x\": \"[4, 8/2]\", \"s\": \"[4, 8/2]\"}},\n"
+             " \"gated\": {\"layouts\": {\"x\": \"[4, 8/2]\", \"%s\": \"[4, 8/2]\", \"y\": \"[4, 8/2]\"}}},\n"
+             " \"parameters\": {\"w\": {\"kept\": \"[8, 3]\"}}}",
+             node, gate));
+}
+
+TEST(strategy, a_plan_opens_after_its_nodes_are_merged) {
+    const char *job = test_write_text(
+        "job.yaml", "model:\n  inputs: {x: {shape: [4, 8]}}\n  outputs: [out]\n  params: {w: {shape: [8, 3], "
+                    "init: xavier}}\n"
+                    "  nodes: [{name: gate, op: Sigmoid, in: [x], out: [s]}, {name: gated, op: Mul, in: [x, "
+                    "s], out: [y]},\n"
+                    "          {op: MatMul, in: [y, w], out: [out]}]\nparallel: {plan: plan.json}\n");
+    write_gated_plan("gate", "s");
+    CHECK(PLAN(job, "--save", test_path("again.json")));
+    json_t *again = json_load_file(test_path("again.json"), 0, NULL);
+    const char *layout = "";
+    CHECK(json_unpack(again, "{s{s{s{ss}}}}", "nodes", "gated", "layouts", "y", &layout) == 0);
+    CHECK(!strcmp(layout, "[4, 8/2]") && !json_object_get(json_object_get(again, "nodes"), "gate"));
+    json_decref(again);
+    write_gated_plan("gate", "t");
+    CHECK_STOPPED(WEFT("plan", job), 2, "the model has no tensor 't' here");
+    write_gated_plan("other", "t");
+    CHECK_STOPPED(WEFT("plan", job), 2, "the model has no ");
+}

@@ -55,4 +55,10 @@ static inline double real_sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
+/* Of x sigmoid(linear x + cubic x^3). */
+static inline double real_gated_slope(double x, double linear, double cubic) {
+    const double share = real_sigmoid(x * (linear + cubic * x * x));
+    return share * (1 + (1 - share) * x * (linear + 3 * cubic * x * x));
+}
+
 #endif

@@ -43,15 +43,19 @@ static Value *gelu_curvature(const Terms *t) {
     return build_multiply(t->graph, density, product_plus(t, -1, t->x, t->x, 2));
 }
 
-static Value *gelu_tanh_slope(const Terms *t) {
+/* Of x s, where s = sigmoid(u) and u = linear x + cubic x^3. It is s (1 - s) (2 u' + x u'' + x u'^2 (1 - 2
+ * s)). */
+static Value *gated_curvature(const Terms *t, double linear, double cubic) {
     Graph *graph = t->graph;
     Value *square = build_multiply(graph, t->x, t->x);
-    Value *inner =
-        build_multiply(graph, t->x, product_plus(t, 1, square, number(t, GELU_CUBIC), GELU_LINEAR));
+    Value *inner = build_multiply(graph, t->x, product_plus(t, 1, square, number(t, cubic), linear));
     Value *share = apply(t, MAP_SIGMOID, inner);
-    Value *growth =
-        build_multiply(graph, t->x, product_plus(t, 1, square, number(t, 3 * GELU_CUBIC), GELU_LINEAR));
-    return build_multiply(graph, share, product_plus(t, 1, growth, one_minus(t, share), 1));
+    Value *rate = product_plus(t, 1, square, number(t, 3 * cubic), linear);
+    Value *bend =
+        build_multiply(graph, build_multiply(graph, t->x, rate), product_plus(t, 1, share, number(t, -2), 1));
+    Value *sum = build_add(graph, product_plus(t, 1, square, number(t, 12 * cubic), 2 * linear),
+                           build_multiply(graph, bend, rate));
+    return build_multiply(graph, build_multiply(graph, share, one_minus(t, share)), sum);
 }
 
 static Value *trigonometric_gradient(const Terms *t, Map map) {
@@ -124,7 +128,13 @@ static Value *unary_gradient(const Terms *t, Map map) {
         return build_binary(graph, MAP_PASS_POSITIVE, build_scale(graph, t->cotangent, 1.0 / 3),
                             product_plus(t, -1, t->x, t->x, 9));
     case MAP_GELU_TANH:
-        return times(t, gelu_tanh_slope(t));
+        return times(t, apply(t, MAP_GELU_TANH_SLOPE, t->x));
+    case MAP_GELU_TANH_SLOPE:
+        return times(t, gated_curvature(t, GELU_LINEAR, GELU_CUBIC));
+    case MAP_SILU:
+        return times(t, apply(t, MAP_SILU_SLOPE, t->x));
+    case MAP_SILU_SLOPE:
+        return times(t, gated_curvature(t, 1, 0));
     default:
         return trigonometric_gradient(t, map);
     }

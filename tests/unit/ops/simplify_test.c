@@ -98,6 +98,17 @@ TEST(simplify, gelu_is_found_however_it_is_grouped) {
     }
 }
 
+TEST(simplify, silu_is_found_unless_its_gate_is_another_value) {
+    start();
+    Value *x = input(SHAPE(3, 5));
+    Value *gated = times(times(x, build_unary(graph, MAP_SIGMOID, x)), input(SHAPE(3, 5)));
+    CHECK(after_simplifying(gated, "silu") == 1);
+    x = input(SHAPE(3, 5));
+    CHECK(after_simplifying(times(x, build_unary(graph, MAP_SIGMOID, with(MAP_MULTIPLY, x, 2))), "silu") ==
+          0);
+    CHECK(after_simplifying(times(x, build_unary(graph, MAP_SIGMOID, input(SHAPE(3, 5)))), "silu") == 0);
+}
+
 static Value *centred(Value *x, Axes axes) {
     return build_subtract(graph, x, build_mean(graph, x, axes, true));
 }
