@@ -31,6 +31,7 @@ struct Channel {
     uint64_t tickets;
     uint64_t turns;
     Ring *ring; /* NULL between nodes. */
+    Filling filling;
     MPI_Request requests[SLOTS];
 };
 
@@ -129,6 +130,10 @@ int64_t channel_capacity(const Channel *channel) {
 
 bool channel_is_remote(const Channel *channel) {
     return !channel->ring;
+}
+
+Filling *channel_filling(Channel *channel) {
+    return channel->ring && channel->sending ? &channel->filling : NULL;
 }
 
 void *channel_slot(Channel *channel) {

@@ -5,6 +5,7 @@
 #define WEFT_RUNTIME_TRANSPORT_CHANNEL_H
 
 #include "runtime/transport.h"
+#include "runtime/transport/filling.h"
 
 typedef struct Channel Channel;
 
@@ -14,6 +15,9 @@ Channel *channel_open(Transport *transport, int peer, bool sending);
 /* A slot's bytes, the same at both ends. */
 int64_t channel_capacity(const Channel *channel);
 bool channel_is_remote(const Channel *channel);
+
+/* NULL unless this end fills shared memory. */
+Filling *channel_filling(Channel *channel);
 
 /* The next slot to fill or to read, or NULL if there is none yet. */
 void *channel_slot(Channel *channel);

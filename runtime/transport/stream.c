@@ -3,6 +3,7 @@
 #include "core/integer.h"
 #include "ops/primitives/elementwise/elementwise.h"
 
+#include <omp.h>
 #include <string.h>
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -57,7 +58,9 @@ static void combine(Reduction reduction, Row to, Row x, Row y, int64_t length) {
 
 static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int64_t length) {
     const Row incoming = slot.data ? slot : rows[SOURCE];
-    if (!rows[TARGET].data) {
+    if (!rows[TARGET].data && stream->skips_cache && rows[SOURCE].stride == 1) {
+        copy_past_cache(slot.data, rows[SOURCE].data, length * dtype_size(slot.dtype));
+    } else if (!rows[TARGET].data) {
         row_convert(slot, rows[SOURCE], length);
     } else if (stream->after) {
         combine(stream->reduction, rows[TARGET], rows[TARGET], incoming, length);
@@ -94,6 +97,20 @@ static Row move_rows(const Stream *stream, Rows rows, Row slot) {
     return slot;
 }
 
+static void move_chunk(Stream *stream, Row slot, int64_t count) {
+    for (int64_t left = count; left > 0;) {
+        const Rows rows = cursor_next(&stream->cursor, left);
+        slot = move_rows(stream, rows, slot);
+        left -= rows.length * rows.count;
+    }
+    stream->done += count;
+#if defined(__SSE2__)
+    if (stream->skips_cache) {
+        _mm_sfence();
+    }
+#endif
+}
+
 void stream_start(Stream *stream) {
     stream->done = 0;
     stream->ticket = stream->channel ? channel_take_ticket(stream->channel) : 0;
@@ -112,17 +129,16 @@ bool stream_advance(Stream *stream) {
         (channel && !(slot.data = channel_slot(channel)))) {
         return false;
     }
-    for (int64_t left = chunk; left > 0;) {
-        const Rows rows = cursor_next(&stream->cursor, left);
-        slot = move_rows(stream, rows, slot);
-        left -= rows.length * rows.count;
+    Filling *filling = channel && chunk * size >= LEAST_TIMED_BYTES ? channel_filling(channel) : NULL;
+    if (filling) {
+        const double start = omp_get_wtime();
+        stream->skips_cache = filling_skips_cache(filling);
+        move_chunk(stream, slot, chunk);
+        stream->skips_cache = false;
+        filling_note(filling, (omp_get_wtime() - start) / (double)(chunk * size));
+    } else {
+        move_chunk(stream, slot, chunk);
     }
-    stream->done += chunk;
-#if defined(__SSE2__)
-    if (stream->skips_cache) {
-        _mm_sfence();
-    }
-#endif
     if (channel) {
         channel_pass(channel, chunk * size);
     }

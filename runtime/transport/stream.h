@@ -14,7 +14,9 @@ typedef struct Stream {
     const struct Stream
         *after; /* The term before this one. Terms combine in one order, so replicas agree exactly. */
     Reduction reduction;
-    bool skips_cache; /* The target is too large to stay there, and nothing is combined into it. */
+    /* The target is too large to stay there, and nothing is combined into it. For a sender, the channel
+     * decides this slot by slot. */
+    bool skips_cache;
     int64_t count;
     int64_t done;
     uint64_t ticket;
