@@ -122,7 +122,11 @@ static WeftTensor *reduce_directly(const Tensor *x, const Reducing *reducing, DT
             total = real ? (Number){.real = combine->real(total.real, term->real, 0)}
                          : (Number){.integer = combine->integer(total.integer, term->integer, 0)};
         }
-        numbers[index] = reducing->averages ? (Number){.real = total.real / (double)run} : total;
+        numbers[index] = total;
+    }
+    /* Within that loop, Clang divides integers by 1.0, which changes those that look like a signalling NaN. */
+    for (int64_t index = 0; reducing->averages && index < count; index++) {
+        numbers[index].real /= (double)run;
     }
     WeftTensor *result = handle_allocate(dtype, &shape);
     if (result) {
