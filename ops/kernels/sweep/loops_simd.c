@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-enum { UNROLL = 4 };
+/* Narrow vectors take more chains, so that none has more terms, and more rounding error. */
+enum { UNROLL = LANES > 4 ? 4 : 8 };
 
 #if defined(__AVX512F__)
 ALWAYS_INLINE Vector load_first(const float *from, int64_t count) {
@@ -97,15 +98,22 @@ ALWAYS_INLINE Vector fold_vectors(Terms terms, int64_t start, int64_t count, int
     Vector total = identity_of(fold);
     int64_t index = 0;
     if (count >= UNROLL) {
-        Vector chains[UNROLL] = {total, total, total, total};
+        Vector chains[UNROLL];
+        UNROLLED for (int chain = 0; chain < UNROLL; chain++) {
+            chains[chain] = total;
+        }
         for (; index + UNROLL <= count; index += UNROLL) {
-#pragma GCC unroll 4
-            for (int chain = 0; chain < UNROLL; chain++) {
+            UNROLLED for (int chain = 0; chain < UNROLL; chain++) {
                 chains[chain] =
                     fold_two(fold, chains[chain], term_at(terms, start + (index + chain) * stride));
             }
         }
-        total = fold_two(fold, fold_two(fold, chains[0], chains[1]), fold_two(fold, chains[2], chains[3]));
+        UNROLLED for (int half = UNROLL / 2; half > 0; half /= 2) {
+            UNROLLED for (int chain = 0; chain < half; chain++) {
+                chains[chain] = fold_two(fold, chains[chain], chains[half + chain]);
+            }
+        }
+        total = chains[0];
     }
     for (; index < count; index++) {
         total = fold_two(fold, total, term_at(terms, start + index * stride));
@@ -128,19 +136,16 @@ ALWAYS_INLINE void fold_each_row(Terms terms, float *to, int64_t rows, int64_t c
 /* UNROLL vectors of columns at once, row by row, which is the order of memory. */
 ALWAYS_INLINE void fold_column_block(Terms terms, float *to, int64_t column, int64_t rows, int64_t stride) {
     Vector totals[UNROLL];
-#pragma GCC unroll 4
-    for (int part = 0; part < UNROLL; part++) {
+    UNROLLED for (int part = 0; part < UNROLL; part++) {
         totals[part] = term_at(terms, column + part * LANES);
     }
     for (int64_t row = 1; row < rows; row++) {
-#pragma GCC unroll 4
-        for (int part = 0; part < UNROLL; part++) {
+        UNROLLED for (int part = 0; part < UNROLL; part++) {
             totals[part] =
                 fold_two(terms.fold, totals[part], term_at(terms, column + row * stride + part * LANES));
         }
     }
-#pragma GCC unroll 4
-    for (int part = 0; part < UNROLL; part++) {
+    UNROLLED for (int part = 0; part < UNROLL; part++) {
         vector_store(to + column + part * LANES, totals[part]);
     }
 }

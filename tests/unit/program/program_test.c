@@ -122,7 +122,7 @@ TEST(program, threads_share_lookups_and_plain_kernels) {
     check_on_threads(graph);
 }
 
-TEST(program, a_sum_of_a_hundred_million_terms_is_accurate) {
+static void check_long_sum(void) {
     Graph *graph = test_graph();
     Tensor tenths = zero_tensor(DTYPE_F32, SHAPE(10000));
     tensor_fill(&tenths, 0.1);
@@ -131,6 +131,13 @@ TEST(program, a_sum_of_a_hundred_million_terms_is_accurate) {
     Executor *executor = one_rank_executor(graph, 2).executor;
     REQUIRE(executor_run(executor, test_error));
     CHECK(fabs(tensor_real(&executor_output(executor, 0)->tensor, 0) / 1e7 - 1) < 1e-6);
+}
+
+TEST(program, a_sum_of_a_hundred_million_terms_is_accurate) {
+    for (InstructionSet set = INSTRUCTIONS_BASELINE; set <= INSTRUCTIONS_AVX512; set++) {
+        instruction_set_limit(set);
+        check_long_sum();
+    }
 }
 
 TEST(program, views_and_a_chain_make_one_sweep) {
