@@ -87,10 +87,10 @@ static Value *scale_add(Graph *graph, Value *x, double factor, Value *y) {
     return build_ternary(graph, MAP_MULTIPLY_ADD, x, build_scalar(graph, x->dtype, factor), y);
 }
 
-/* The state, moved towards `sample`. */
-static Value *running_mean(Graph *graph, Value *mean, Value *sample, double beta) {
+/* The state, moved towards `sample` or its square. */
+static Value *running_mean(Graph *graph, Map lerp, Value *mean, Value *sample, double beta) {
     return updated(graph, mean,
-                   build_ternary(graph, MAP_LERP, mean, sample, build_scalar(graph, mean->dtype, 1 - beta)));
+                   build_ternary(graph, lerp, mean, sample, build_scalar(graph, mean->dtype, 1 - beta)));
 }
 
 static Value *sgd_direction(Trainer *trainer, const Trainee *trainee, Value *gradient) {
@@ -140,8 +140,8 @@ static Value *adam_direction(Trainer *trainer, const Trainee *trainee, Value *gr
     Value *epsilon = coefficient(trainer, trainee, COEFFICIENT_EPSILON);
     Value *first = state(graph, trainee->parameter, "exp_avg", 0);
     Value *second = state(graph, trainee->parameter, "exp_avg_sq", 0);
-    first = running_mean(graph, first, gradient, settings->betas[0]);
-    second = running_mean(graph, second, build_multiply(graph, gradient, gradient), settings->betas[1]);
+    first = running_mean(graph, MAP_LERP, first, gradient, settings->betas[0]);
+    second = running_mean(graph, MAP_LERP_SQUARE, second, gradient, settings->betas[1]);
     if (settings->amsgrad) {
         Value *largest = state(graph, trainee->parameter, "max_exp_avg_sq", 0);
         second = updated(graph, largest, build_binary(graph, MAP_MAXIMUM, largest, second));
@@ -186,8 +186,11 @@ static void build_update(Trainer *trainer, const Trainee *trainee, Value *clip) 
         graph_add_update(graph, parameter, build_add_rows(graph, parameter, change));
         return;
     }
-    Value *kept = keep ? build_multiply(graph, parameter, keep) : parameter;
-    graph_add_update(graph, parameter, build_ternary(graph, MAP_MULTIPLY_ADD, direction, step, kept));
+    /* Each step takes the one before straight from its registers. */
+    graph_add_update(
+        graph, parameter,
+        keep ? build_ternary(graph, MAP_MULTIPLY_ADD, parameter, keep, build_multiply(graph, direction, step))
+             : build_ternary(graph, MAP_MULTIPLY_ADD, direction, step, parameter));
 }
 
 /* min(1, limit / (norm + epsilon)) */

@@ -2,13 +2,15 @@
 
 #include "core/integer.h"
 #include "formats/file.h"
+#include "ops/kernels/cache.h"
 #include "ops/primitives/random.h"
 #include "runtime/executor/pages.h"
 
 enum {
     PIECE_BYTES = 4 << 20, /* Of a mapped file that are resident at once while a block is loaded. */
-    CACHE_LINE = 64,
-    STAGGER_LINES = 5, /* Between blocks, so that a parameter and its state fall into different cache sets. */
+    /* Between blocks, so that a parameter and its state lie a third of a page apart. Closer, a load from one
+     * is taken for a load of what was just stored to another, and waits. */
+    STAGGER_LINES = 21,
 };
 
 typedef struct {
@@ -60,7 +62,7 @@ static bool same_block(const Block *a, const Block *b) {
 }
 
 static int64_t room_for(const Block *block) {
-    return round_up(tensor_bytes(&block->tensor), CACHE_LINE) + STAGGER_LINES * CACHE_LINE;
+    return round_up(tensor_bytes(&block->tensor), LINE_BYTES) + STAGGER_LINES * LINE_BYTES;
 }
 
 bool store_add(Store *store, const Sharded *sharded, Error *error) {

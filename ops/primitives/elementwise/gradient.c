@@ -211,6 +211,11 @@ static Value *ternary_gradient(const Terms *t, Map map, int operand) {
             return times(t, build_subtract(t->graph, t->y, t->x));
         }
         return times(t, operand == 0 ? one_minus(t, t->z) : t->z);
+    case MAP_LERP_SQUARE:
+        return times(t, operand == 0 ? one_minus(t, t->z)
+                        : operand == 1
+                            ? build_scale(t->graph, build_multiply(t->graph, t->y, t->z), 2)
+                            : build_subtract(t->graph, build_multiply(t->graph, t->y, t->y), t->x));
     case MAP_OVER_ROOT:
         return over_root_gradient(t, operand);
     case MAP_WHERE:

@@ -19,6 +19,7 @@ MAP(MAXIMUM, "maximum", 2, ORDERED, x > y || isnan(x) ? x : y, x > y ? x : y, ve
 MAP(MINIMUM, "minimum", 2, ORDERED, x < y || isnan(x) ? x : y, x < y ? x : y, vector_select((x < y) | (x != x), x, y))
 MAP(MULTIPLY_ADD, "multiply_add", 3, 0, x * y + z, wrapping_add(wrapping_multiply(x, y), z), x * y + z)
 MAP(LERP, "lerp", 3, REAL, x + z * (y - x), 0, x + z * (y - x))
+MAP(LERP_SQUARE, "lerp_square", 3, REAL, x + z * (y * y - x), 0, x + z * (y * y - x))
 MAP(OVER_ROOT, "over_root", 3, REAL, x / (sqrt(y) + z), 0, x / (vector_square_root(y) + z))
 MAP(NEGATE, "Neg", 1, LINEAR_X, -x, wrapping_multiply(x, -1), -x)
 MAP(ABSOLUTE, "Abs", 1, SIGNED, fabs(x), x < 0 ? wrapping_multiply(x, -1) : x, vector_absolute(x))
