@@ -110,7 +110,7 @@ ALWAYS_INLINE Vector vector_exp(Vector x) {
     return twice * (Vector)((VectorBits)rounded << 23);
 }
 
-/* 2^x for x up to 0, as accurate as vector_exp and a third faster. */
+/* 2^x for x up to 0. It has the same bounds as vector_exp, and fewer operations. */
 ALWAYS_INLINE Vector vector_small_power(Vector x) {
     x = NATIVE_MAXIMUM(vector_of(-126), x);
     const Vector rounded = x + ROUNDER;

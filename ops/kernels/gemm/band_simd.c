@@ -27,10 +27,13 @@ static Fetcher fetcher_over(Patch patch, int64_t fetches) {
                      patch.matrix.row_stride * sizeof(float)};
 }
 
+ALWAYS_INLINE void fetch_line(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
-    __builtin_prefetch((const void *)fetcher->at, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)(fetcher->at + fetcher->step / 2), 0,
-                       2); // NOLINT(performance-no-int-to-ptr)
+    fetch_line(fetcher->at);
+    fetch_line(fetcher->at + fetcher->step / 2);
     fetcher->at += fetcher->step;
     if (fetcher->at >= fetcher->end) {
         fetcher->end += fetcher->stride;
@@ -41,8 +44,8 @@ ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
 typedef struct {
     Gemm gemm;
     Fetcher fetcher;
-    Fetcher later;        /* It takes over */
-    int64_t tiles_before; /* after so many more tiles. */
+    Fetcher later; /* Takes over when `tiles_before` has run out. */
+    int64_t tiles_before;
 } Band;
 
 ALWAYS_INLINE void fetch_tile(Matrix matrix, int rows, int vectors) {

@@ -7,7 +7,7 @@
  *
  *     Tile tile = {0};
  *     for (each of them) {
- *         tile_multiply(&tile, TILE_ROWS, TILE_VECTORS, &gemm);
+ *         tile_multiply(&tile, TILE_ROWS, TILE_VECTORS, gemm);
  *     }
  *     tile_finish(&tile, TILE_ROWS, TILE_VECTORS); */
 #ifndef WEFT_OPS_KERNELS_GEMM_TILE_H
