@@ -124,7 +124,7 @@ static WeftTensor *reduce_directly(const Tensor *x, const Reducing *reducing, DT
         }
         numbers[index] = total;
     }
-    /* Within that loop, Clang divides integers by 1.0, which changes those that look like a signalling NaN. */
+    /* In that loop Clang would divide integers by 1.0, changing those that look like a signalling NaN. */
     for (int64_t index = 0; reducing->averages && index < count; index++) {
         numbers[index].real /= (double)run;
     }
