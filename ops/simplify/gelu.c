@@ -16,19 +16,19 @@ typedef struct {
 
 typedef struct {
     Map gate;
+    Map replacement;
     Polynomial inside; /* The gate's operand. */
     Polynomial whole;
-    Map replacement;
 } Form;
 
 static const Form FORMS[] = {
-    {MAP_ERF, {{[1] = M_SQRT1_2}}, {{[1] = 0.5, [1 + X_TERMS] = 0.5}}, MAP_GELU},
+    {MAP_ERF, MAP_GELU, {{[1] = M_SQRT1_2}}, {{[1] = 0.5, [1 + X_TERMS] = 0.5}}},
     {MAP_TANH,
+     MAP_GELU_TANH,
      {{[1] = GELU_LINEAR / 2, [3] = GELU_CUBIC / 2}},
-     {{[1] = 0.5, [1 + X_TERMS] = 0.5}},
-     MAP_GELU_TANH},
-    {MAP_SIGMOID, {{[1] = GELU_LINEAR, [3] = GELU_CUBIC}}, {{[1 + X_TERMS] = 1}}, MAP_GELU_TANH},
-    {MAP_SIGMOID, {{[1] = 1}}, {{[1 + X_TERMS] = 1}}, MAP_SILU},
+     {{[1] = 0.5, [1 + X_TERMS] = 0.5}}},
+    {MAP_SIGMOID, MAP_GELU_TANH, {{[1] = GELU_LINEAR, [3] = GELU_CUBIC}}, {{[1 + X_TERMS] = 1}}},
+    {MAP_SIGMOID, MAP_SILU, {{[1] = 1}}, {{[1 + X_TERMS] = 1}}},
 };
 
 typedef struct {

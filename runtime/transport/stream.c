@@ -57,19 +57,20 @@ static void combine(Reduction reduction, Row to, Row x, Row y, int64_t length) {
 }
 
 static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int64_t length) {
-    const Row incoming = slot.data ? slot : rows[SOURCE];
-    if (!rows[TARGET].data && stream->skips_cache && rows[SOURCE].stride == 1) {
-        copy_past_cache(slot.data, rows[SOURCE].data, length * dtype_size(slot.dtype));
-    } else if (!rows[TARGET].data) {
-        row_convert(slot, rows[SOURCE], length);
-    } else if (stream->after) {
-        combine(stream->reduction, rows[TARGET], rows[TARGET], incoming, length);
-    } else if (slot.data && rows[SOURCE].data) {
-        combine(stream->reduction, rows[TARGET], rows[SOURCE], slot, length);
-    } else if (stream->skips_cache && rows[TARGET].stride == 1 && incoming.stride == 1) {
-        copy_past_cache(rows[TARGET].data, incoming.data, length * dtype_size(incoming.dtype));
-    } else if (rows[TARGET].data != incoming.data) {
-        row_convert(rows[TARGET], incoming, length);
+    const bool sends = !rows[TARGET].data;
+    const Row to = sends ? slot : rows[TARGET];
+    const Row from = sends || !slot.data ? rows[SOURCE] : slot;
+    if (!to.data || !from.data) {
+        return;
+    }
+    if (stream->after) {
+        combine(stream->reduction, to, to, from, length);
+    } else if (!sends && slot.data && rows[SOURCE].data) {
+        combine(stream->reduction, to, rows[SOURCE], slot, length);
+    } else if (stream->skips_cache && to.stride == 1 && from.stride == 1) {
+        copy_past_cache(to.data, from.data, length * dtype_size(from.dtype));
+    } else if (to.data != from.data) {
+        row_convert(to, from, length);
     }
 }
 

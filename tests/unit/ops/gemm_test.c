@@ -48,7 +48,9 @@ static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t colum
             sum += left[step * gemm.left.column_stride] * right[step * gemm.right.row_stride];
         }
         expected[index] = sum;
-        *result = in_place ? *result : NAN;
+        if (!in_place) {
+            *result = NAN;
+        }
     }
     gemm_run(&gemm, scratch);
     int64_t wrong = 0;
