@@ -54,15 +54,24 @@ static int64_t even_part(int64_t extent, int64_t limit, int64_t multiple) {
 
 static Block block_at(const Product *product, int64_t step, int64_t column, float *panels) {
     const Gemm *gemm = product->gemm;
-    if (step >= gemm->depth) {
-        step = 0;
-        column += product->block_columns;
-    }
-    if (column >= gemm->columns) {
+    if (column >= gemm->columns || step >= gemm->depth) {
         return (Block){.panels = panels};
     }
     return (Block){step, column, smaller(product->block_depth, gemm->depth - step),
                    smaller(product->block_columns, gemm->columns - column), panels};
+}
+
+/* Either the left matrix or the result is gone through again and again, so that is the smaller of them. */
+static Block block_after(const Product *product, float *panels) {
+    const Gemm *gemm = product->gemm;
+    const int64_t step = product->block.step + product->block.depth;
+    const int64_t column = product->block.column + product->block.columns;
+    if (gemm->depth > gemm->columns) {
+        return column < gemm->columns ? block_at(product, product->block.step, column, panels)
+                                      : block_at(product, step, 0, panels);
+    }
+    return step < gemm->depth ? block_at(product, step, product->block.column, panels)
+                              : block_at(product, 0, column, panels);
 }
 
 /* A piece of a block is some of its rows, or some of its panels if it is stored by columns. */
@@ -159,8 +168,7 @@ static void run_direct(Gemm whole, float *scratch) {
     product.block = block_at(&product, 0, 0, panels);
     pack_piece(&product.block, block_piece(gemm, &product.block, (Interval){0, 1}, 1));
     while (product.block.depth) {
-        product.next =
-            block_at(&product, product.block.step + product.block.depth, product.block.column, spare);
+        product.next = block_after(&product, spare);
         for (int64_t row = 0; row < gemm->rows; row += product.band_rows) {
             run_band(&product, row);
         }
