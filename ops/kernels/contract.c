@@ -7,9 +7,8 @@
 #include <omp.h>
 #include <stdlib.h>
 
-enum {
-    SHORTEST_CUT = 256
-}; /* A shorter side repays neither packing the other matrix nor adding up results. */
+/* A shorter side repays neither packing the other matrix nor adding up results. */
+enum { SHORTEST_CUT = 256 };
 
 enum { LEFT, RIGHT, ADDEND, RESULT, TENSOR_COUNT };
 

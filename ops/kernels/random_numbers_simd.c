@@ -22,7 +22,6 @@ static void make_normal(float *numbers) {
  * halves are ignored. Compilers take over twice as long over Random123's own rounds, which the tests hold
  * these to. */
 typedef uint64_t Words __attribute__((vector_size(sizeof(Vector))));
-typedef uint32_t PackedWords __attribute__((vector_size(sizeof(Vector))));
 
 ALWAYS_INLINE Words whole_product(Words x, uint32_t factor) {
 #if LANES == 16
@@ -64,7 +63,7 @@ ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, const Keys *keys, floa
     }
 #pragma GCC unroll 4
     for (int word = 0; word < WORDS; word++) {
-        const PackedWords both = (PackedWords)((even[word] & UINT32_MAX) | odd[word] << 32);
+        const VectorBits both = (VectorBits)((even[word] & UINT32_MAX) | odd[word] << 32);
         vector_store(numbers + word * COUNTERS,
                      __builtin_convertvector((VectorMask)(both >> 8), Vector) * 0x1p-24F);
     }

@@ -43,8 +43,8 @@ static Value *gelu_curvature(const Terms *t) {
     return build_multiply(t->graph, density, product_plus(t, -1, t->x, t->x, 2));
 }
 
-/* Of x s, where s = sigmoid(u) and u = linear x + cubic x^3. It is s (1 - s) (2 u' + x u'' + x u'^2 (1 - 2
- * s)). */
+/* Of x s, where s = sigmoid(u) and u = linear x + cubic x^3:
+ * s (1 - s) (2 u' + x u'' + x u'^2 (1 - 2 s)). */
 static Value *gated_curvature(const Terms *t, double linear, double cubic) {
     Graph *graph = t->graph;
     Value *square = build_multiply(graph, t->x, t->x);
