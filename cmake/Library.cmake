@@ -4,7 +4,9 @@ list(TRANSFORM WEFT_LAYERS APPEND "/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 set(vector_sources ${sources})
 list(FILTER vector_sources INCLUDE REGEX "_simd\\.c$")
-list(FILTER sources EXCLUDE REGEX "_simd\\.c$")
+set(avx2_sources ${sources})
+list(FILTER avx2_sources INCLUDE REGEX "_avx2\\.c$")
+list(FILTER sources EXCLUDE REGEX "_(simd|avx2)\\.c$")
 
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS formats/*.proto)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
@@ -26,12 +28,13 @@ set_source_files_properties(core/dtype.c PROPERTIES COMPILE_OPTIONS -O3) # Its l
 # A stage's eight chains of dependent instructions overlap only if they are interleaved.
 set_source_files_properties(ops/kernels/sweep/stages_simd.c PROPERTIES
                             COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS -falign-loops=64) # They are bound by decoding.
 set(WEFT_OBJECTS $<TARGET_OBJECTS:weft_objects>)
 
 string(REGEX MATCH "x86_64|AMD64" WEFT_X86 ${CMAKE_SYSTEM_PROCESSOR})
 
 function(weft_add_instruction_set name)
-    add_library(weft_${name} OBJECT ${vector_sources})
+    add_library(weft_${name} OBJECT ${vector_sources} ${${name}_sources})
     target_link_libraries(weft_${name} PRIVATE weft_dependencies)
     target_compile_definitions(weft_${name} PRIVATE INSTRUCTION_SET=${name})
     target_compile_options(weft_${name} PRIVATE -ffp-contract=fast ${ARGN})

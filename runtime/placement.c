@@ -154,9 +154,10 @@ static Share agree_on_shares(Arena *arena, Transport *transport, hwloc_topology_
 
 /* Kernels, and so estimates and plans, depend on it, and replicas must round alike. */
 static void agree_on_instructions(Transport *transport) {
-    int64_t negated = -(int64_t)instruction_set();
-    transport_maximum(transport, &negated, 1);
-    instruction_set_limit((InstructionSet)-negated);
+    int64_t negated[] = {-(int64_t)instruction_set(), -(int64_t)has_spare_adders()};
+    transport_maximum(transport, negated, 2);
+    instruction_set_limit((InstructionSet)-negated[0]);
+    spare_adders_assume(negated[1]);
 }
 
 bool placement_apply(Arena *arena, Transport *transport, int threads, Placement *placement, Error *error) {

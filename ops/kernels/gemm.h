@@ -25,7 +25,7 @@ typedef struct {
     Matrix addend; /* [rows, columns], or without data. It may be the result, but not overlap it otherwise. */
 } Gemm;
 
-enum { GEMM_SCRATCH_BYTES = 1 << 20 }; /* Enough for any product. Small ones touch only its start. */
+enum { GEMM_SCRATCH_BYTES = 2 << 20 }; /* Enough for any product. Small ones touch only its start. */
 
 /* `scratch` is aligned to 64 bytes. */
 void gemm_run(const Gemm *gemm, void *scratch);

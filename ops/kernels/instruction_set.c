@@ -1,6 +1,7 @@
 #include "ops/kernels/instruction_set.h"
 
 static InstructionSet limit = INSTRUCTIONS_AVX512;
+static enum { ADDERS_AS_FOUND, ADDERS_SPARE, ADDERS_BUSY } adders;
 
 InstructionSet instruction_set(void) {
 #if defined(__x86_64__)
@@ -27,4 +28,18 @@ const char *instruction_set_name(void) {
 
 void instruction_set_limit(InstructionSet widest) {
     limit = widest;
+}
+
+/* It goes by the processor's family, never by a timing, so that a job always rounds alike. */
+bool has_spare_adders(void) {
+#if defined(__x86_64__)
+    if (adders == ADDERS_AS_FOUND) {
+        return __builtin_cpu_is("amdfam19h"); /* Zen 3 and 4. */
+    }
+#endif
+    return adders == ADDERS_SPARE;
+}
+
+void spare_adders_assume(bool spare) {
+    adders = spare ? ADDERS_SPARE : ADDERS_BUSY;
 }

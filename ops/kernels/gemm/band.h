@@ -2,14 +2,7 @@
 #ifndef WEFT_OPS_KERNELS_GEMM_BAND_H
 #define WEFT_OPS_KERNELS_GEMM_BAND_H
 
-#include "ops/kernels/gemm/tile.h"
-
-/* A part of a matrix. */
-typedef struct {
-    Matrix matrix;
-    int64_t rows;
-    int64_t columns;
-} Patch;
+#include "ops/kernels/gemm/fetcher.h"
 
 /* The rows of the left matrix, the result and the addend are contiguous. The right matrix's data is as
  * gemm_pack leaves it, without gaps. Meanwhile the two `wanted` patches, which may be empty, are brought into

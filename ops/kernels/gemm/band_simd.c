@@ -1,60 +1,10 @@
 #include "core/integer.h"
 #include "ops/kernels/gemm/band.h"
 
-/* Walks over runs of memory. Spread evenly through the arithmetic, its fetches never queue up behind each
- * other, which would stall the tile's own loads. It holds integers, since it may pass the end of an array. */
-typedef struct {
-    uintptr_t at;
-    uintptr_t end; /* Of the current run. */
-    uintptr_t step;
-    uintptr_t run;
-    uintptr_t stride;
-} Fetcher;
-
-/* One that covers the patch in `fetches` steps, or as much of it as they can. */
-static Fetcher fetcher_over(Patch patch, int64_t fetches) {
-    if (patch.matrix.column_stride != 1) {
-        patch = (Patch){matrix_transposed(patch.matrix), patch.columns, patch.rows};
-    }
-    uintptr_t start = (uintptr_t)patch.matrix.data;
-    if (patch.matrix.column_stride != 1 || patch.rows * patch.columns * fetches == 0) {
-        return (Fetcher){.at = (uintptr_t)__builtin_frame_address(0), .end = UINTPTR_MAX};
-    }
-    uint32_t run = (uint32_t)(start % LINE_BYTES + patch.columns * sizeof(float));
-    uint32_t step = (run - 1) / (uint32_t)larger((uint32_t)fetches / (uint32_t)patch.rows, 1) + 1;
-    start -= start % LINE_BYTES;
-    return (Fetcher){start, start + run, smaller(step, 2 * LINE_BYTES), run,
-                     patch.matrix.row_stride * sizeof(float)};
-}
-
-ALWAYS_INLINE void fetch_line(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
-}
-
-ALWAYS_INLINE void fetch_next(Fetcher *fetcher) {
-    fetch_line(fetcher->at);
-    fetch_line(fetcher->at + fetcher->step / 2);
-    fetcher->at += fetcher->step;
-    if (fetcher->at >= fetcher->end) {
-        fetcher->end += fetcher->stride;
-        fetcher->at = fetcher->end - fetcher->run;
-    }
-}
-
 typedef struct {
     Gemm gemm;
-    Fetcher fetcher;
-    Fetcher later; /* Takes over when `tiles_before` has run out. */
-    int64_t tiles_before;
+    Fetchers fetchers;
 } Band;
-
-ALWAYS_INLINE void fetch_tile(Matrix matrix, int rows, int vectors) {
-    UNROLLED for (int row = 0; row < rows; row++, matrix.data = advanced(matrix.data, matrix.row_stride)) {
-        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE_FLOATS) {
-            __builtin_prefetch(matrix.data + column, 0, 3);
-        }
-    }
-}
 
 ALWAYS_INLINE void multiply_tile(Tile *tile, Band *band, Gemm gemm, int rows, int vectors) {
     const float *end = matrix_from(gemm.right, gemm.depth, 0).data;
@@ -63,17 +13,14 @@ ALWAYS_INLINE void multiply_tile(Tile *tile, Band *band, Gemm gemm, int rows, in
     if (gemm.addend.data && gemm.addend.data != gemm.result.data) {
         fetch_tile(gemm.addend, rows, vectors);
     }
-    if (band->tiles_before-- == 0) {
-        band->fetcher = band->later;
-    }
-    Fetcher fetcher = band->fetcher;
+    Fetcher fetcher = fetchers_take(&band->fetchers);
     fetch_next(&fetcher);
     tile_odd_steps(tile, rows, vectors, &gemm);
     while (gemm.right.data != end) {
         fetch_next(&fetcher);
         tile_steps(tile, rows, vectors, &gemm.left, &gemm.right, TILE_STEPS);
     }
-    band->fetcher = fetcher;
+    band->fetchers.fetcher = fetcher;
 }
 
 ALWAYS_INLINE Gemm tile_at(const Gemm *gemm, int64_t row, int64_t column) {
@@ -129,17 +76,9 @@ static void run_edges(Band *band, int64_t row, Strips strips) {
     }
 }
 
-/* The patches share the tiles by size. */
 void VARIANT(gemm_band)(const Gemm *gemm, const Patch *wanted) {
     const int64_t tiles = ceil_divide(gemm->rows, TILE_ROWS) * ceil_divide(gemm->columns, TILE_COLUMNS);
-    const int64_t rounds = ceil_divide(gemm->depth, TILE_STEPS);
-    const int64_t first_size = wanted[0].rows * wanted[0].columns;
-    const int64_t second_size = wanted[1].rows * wanted[1].columns;
-    const int64_t before = second_size ? ceil_divide(tiles * first_size, first_size + second_size) : tiles;
-    Band band = {.gemm = *gemm,
-                 .fetcher = fetcher_over(wanted[0], before * rounds),
-                 .later = fetcher_over(wanted[1], (tiles - before) * rounds),
-                 .tiles_before = before};
+    Band band = {*gemm, fetchers_over(wanted, tiles, ceil_divide(gemm->depth, TILE_STEPS))};
     for (int64_t row = 0; row < gemm->rows;) {
         const Strips strips = strips_from(row, gemm->rows);
         run_whole_tiles(&band, row, strips);

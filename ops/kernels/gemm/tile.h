@@ -214,6 +214,11 @@ void VARIANT(gemm_pack)(float *panels, int64_t panel_stride, Matrix from, int64_
 /* Copies between matrices of any strides, by vectors where each has a stride of 1. */
 void VARIANT(gemm_copy)(Matrix to, Matrix from, int64_t rows, int64_t columns);
 
+/* The caches set the pace of a copy by vectors, whatever their width. */
+static inline double gemm_copy_cycles(Matrix matrix, int64_t elements) {
+    return (double)elements * (matrix.column_stride == 1 ? 0.3 : matrix.row_stride == 1 ? 0.5 : 1.5);
+}
+
 /* to = from + addend, which may be `to` or have no data. All may have any strides. */
 void VARIANT(gemm_add)(Matrix to, Matrix from, Matrix addend, int64_t rows, int64_t columns);
 

@@ -1,4 +1,4 @@
-#include "ops/kernels/gemm.h"
+#include "ops/kernels/gemm/paired.h"
 #include "ops/kernels/instruction_set.h"
 #include "tests/support/test.h"
 #include "tests/support/values.h"
@@ -29,7 +29,7 @@ static Matrix random_matrix(Dice *dice, int64_t rows, int64_t columns, bool may_
     return transposed ? matrix_transposed(matrix) : matrix;
 }
 
-static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t columns, void *scratch) {
+static Gemm random_product(Dice *dice, int64_t rows, int64_t depth, int64_t columns) {
     Gemm gemm = {.rows = rows, .columns = columns, .depth = depth};
     gemm.left = random_matrix(dice, rows, depth, true);
     gemm.right = random_matrix(dice, depth, columns, true);
@@ -38,6 +38,14 @@ static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t colum
     if (in_place || dice_chance(dice, 0.4)) {
         gemm.addend = in_place ? gemm.result : random_matrix(dice, rows, columns, true);
     }
+    return gemm;
+}
+
+static void check_product(Gemm gemm, void (*run)(const Gemm *gemm, void *scratch), void *scratch) {
+    const int64_t rows = gemm.rows;
+    const int64_t depth = gemm.depth;
+    const int64_t columns = gemm.columns;
+    const bool in_place = gemm.addend.data == gemm.result.data;
     float *expected = ARENA_ARRAY(test_arena, float, rows *columns + 1);
     for (int64_t index = 0; index < rows * columns; index++) {
         float *result = matrix_from(gemm.result, index / columns, index % columns).data;
@@ -52,7 +60,7 @@ static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t colum
             *result = NAN;
         }
     }
-    gemm_run(&gemm, scratch);
+    run(&gemm, scratch);
     int64_t wrong = 0;
     for (int64_t index = 0; index < rows * columns; index++) {
         wrong += *matrix_from(gemm.result, index / columns, index % columns).data != expected[index];
@@ -61,9 +69,14 @@ static void check_product(Dice *dice, int64_t rows, int64_t depth, int64_t colum
                (long)rows, (long)depth, (long)columns);
 }
 
-static void check_products(int count, int64_t rows, int64_t depth, int64_t columns) {
+static void *dirty_scratch(void) {
     Tensor scratch = zero_tensor(DTYPE_F32, SHAPE(GEMM_SCRATCH_BYTES / sizeof(float)));
     tensor_fill(&scratch, NAN);
+    return scratch.data;
+}
+
+static void check_products(int count, int64_t rows, int64_t depth, int64_t columns) {
+    void *scratch = dirty_scratch();
     InstructionSet widest = instruction_set();
     for (InstructionSet set = INSTRUCTIONS_BASELINE; set <= widest; set++) {
         instruction_set_limit(set);
@@ -71,7 +84,8 @@ static void check_products(int count, int64_t rows, int64_t depth, int64_t colum
         for (int trial = 0; trial < count; trial++) {
             int64_t some_rows = dice_between(&dice, 0, rows);
             int64_t some_depth = dice_between(&dice, 0, depth);
-            check_product(&dice, some_rows, some_depth, dice_between(&dice, 0, columns), scratch.data);
+            int64_t some_columns = dice_between(&dice, 0, columns);
+            check_product(random_product(&dice, some_rows, some_depth, some_columns), gemm_run, scratch);
         }
     }
 }
@@ -93,3 +107,29 @@ TEST(gemm, products_of_many_blocks_are_exact) {
     check_products(6, 260, 20, 4000);
     check_products(6, 150, 450, 300);
 }
+
+#if defined(__x86_64__)
+/* Each extent is from half of this to all of it. */
+static void check_paired_products(int count, int64_t rows, int64_t depth, int64_t columns) {
+    void *scratch = dirty_scratch();
+    Dice dice = {(uint64_t)rows};
+    while (count > 0 && instruction_set() >= INSTRUCTIONS_AVX2) {
+        const int64_t some_rows = dice_between(&dice, rows / 2, rows);
+        const int64_t some_depth = dice_between(&dice, depth / 2, depth) & (count % 3 ? ~0 : ~15);
+        const Gemm gemm =
+            random_product(&dice, some_rows, some_depth, dice_between(&dice, columns / 2, columns));
+        if (isfinite(paired_gemm.cycles(&gemm))) {
+            check_product(gemm, paired_gemm.run, scratch);
+            count--;
+        }
+    }
+}
+
+TEST(gemm, paired_products_are_exact) {
+    check_paired_products(100, 20, 128, 20);
+    check_paired_products(20, 90, 200, 70);
+    check_paired_products(6, 50, 1300, 200);
+    check_paired_products(3, 24, 128, 1400);
+    check_paired_products(2, 2000, 512, 160); /* More strips than the scratch holds. */
+}
+#endif
