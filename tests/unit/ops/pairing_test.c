@@ -117,7 +117,7 @@ TEST(pairing, unevenly_scaled_terms_keep_their_accuracy) {
     Dice dice = {2};
     for (int trial = 0; trial < 60; trial++) {
         Product *product = dense_product(&dice);
-        const double octaves = pow(1.3, trial / 4);
+        const double octaves = pow(1.07, trial);
         const double share = (const double[]){1, 0.5, 0.1, 0.01}[trial % 4];
         for (int step = 0; product && step < DEPTH; step++) {
             scale_step(product, step,
@@ -159,7 +159,8 @@ TEST(pairing, extreme_values_neither_overflow_nor_vanish) {
         product->left[10][step] *= 1e-14F;
         product->right[step][40] *= 1e-6F;
     }
-    product->left[10][DEPTH - 1] = 1e30F;
+    product->left[10][200] = 0;
+    product->left[10][201] = 1e30F;
     product->left[35][3] = -FLT_MAX / 4;
     const Errors errors = errors_of(product);
     CHECK_THAT(errors.unlike > 0 && errors.worst < 64, "%d unlike, %g", errors.unlike, errors.worst);

@@ -11,12 +11,13 @@
     "prefetcht0 1024+%c[paired](%[right])\n\t"     \
     "prefetcht0 1088+%c[paired](%[right])\n\t"
 
-#define ADD_TO_ROW(row, operation)                                               \
-    "vbroadcastss 64*" #row "+%c[step](%[left]), %%ymm10\n\t"                    \
-    "vbroadcastss 64*" #row "+4+%c[step](%[left]), %%ymm11\n\t"                  \
-    "vfmadd231ps %%ymm14, %%ymm10, %[plain" #row "]\n\t"                         \
-    "vfmadd231ps %%ymm15, %%ymm11, %[plain" #row "]\n\t" #operation              \
-    " %%ymm13, %%ymm10, %%ymm10\n\t" #operation " %%ymm11, %%ymm12, %%ymm11\n\t" \
+#define ADD_TO_ROW(row, operation)                              \
+    "vbroadcastss 64*" #row "+%c[step](%[left]), %%ymm10\n\t"   \
+    "vbroadcastss 64*" #row "+4+%c[step](%[left]), %%ymm11\n\t" \
+    "vfmadd231ps %%ymm14, %%ymm10, %[plain" #row "]\n\t"        \
+    "vfmadd231ps %%ymm15, %%ymm11, %[plain" #row "]\n\t"        \
+    "v" #operation "ps %%ymm13, %%ymm10, %%ymm10\n\t"           \
+    "v" #operation "ps %%ymm11, %%ymm12, %%ymm11\n\t"           \
     "vfmadd231ps %%ymm10, %%ymm11, %[paired" #row "]\n\t"
 
 #define LOW_STRIP(operation) \
@@ -34,15 +35,15 @@
           [paired] "n"(128 * (pair) + 32 * ((pair) % 2)), [plain] "n"(128 * (pair) + 32 * (1 - (pair) % 2)) \
         : "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "memory")
 
-#define TAKE_ROUND(STRIP)        \
-    TAKE_PAIR(STRIP, 0, vaddps); \
-    TAKE_PAIR(STRIP, 1, vaddps); \
-    TAKE_PAIR(STRIP, 2, vsubps); \
-    TAKE_PAIR(STRIP, 3, vsubps); \
-    TAKE_PAIR(STRIP, 4, vaddps); \
-    TAKE_PAIR(STRIP, 5, vaddps); \
-    TAKE_PAIR(STRIP, 6, vsubps); \
-    TAKE_PAIR(STRIP, 7, vsubps)
+#define TAKE_ROUND(STRIP)     \
+    TAKE_PAIR(STRIP, 0, add); \
+    TAKE_PAIR(STRIP, 1, add); \
+    TAKE_PAIR(STRIP, 2, sub); \
+    TAKE_PAIR(STRIP, 3, sub); \
+    TAKE_PAIR(STRIP, 4, add); \
+    TAKE_PAIR(STRIP, 5, add); \
+    TAKE_PAIR(STRIP, 6, sub); \
+    TAKE_PAIR(STRIP, 7, sub)
 
 _Static_assert(LANES == 8 && TILE_VECTORS == 2 && STRIP_ROWS == 5 && ROUND_STEPS == 16,
                "the assembly has these sizes written out");
