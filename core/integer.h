@@ -29,6 +29,11 @@ static inline int64_t round_up(int64_t x, int64_t multiple) {
     return ceil_divide(x, multiple) * multiple;
 }
 
+/* The size of the fewest parts of nearly equal size, none much above `most`. */
+static inline int64_t even_part(int64_t extent, int64_t most) {
+    return ceil_divide(extent, ceil_divide(extent, larger(most, 1)));
+}
+
 static inline int64_t greatest_common_divisor(int64_t a, int64_t b) {
     while (b) {
         int64_t rest = a % b;

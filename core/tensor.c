@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include "core/integer.h"
+#include "core/runs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -215,8 +216,6 @@ void walk_next(Walk *walk) {
     walk->length = 0;
 }
 
-enum { COPY_UNIT = 32, SHORT_ROW_BYTES = 1024 };
-
 static void row_convert_swapped(Row to, Row from, int64_t count) {
     int size = dtype_size(from.dtype);
     for (int64_t index = 0; index < count; index++) {
@@ -230,38 +229,32 @@ static void row_convert_swapped(Row to, Row from, int64_t count) {
     }
 }
 
-/* The walk's rows up to the end of its innermost outer axis. memcpy would take longer to choose its way. */
-static void copy_short_rows(Walk *walk, int64_t bytes) {
-    const int axis = walk->outer.rank - 1;
+/* For rows of adjacent elements of one type. Its own loop takes the innermost axis around them. */
+static void copy_runs(Walk *walk, int64_t bytes) {
+    const int axis = --walk->outer.rank;
+    const int64_t count = walk->outer.dims[axis];
     const int64_t to_step = walk->byte_strides[axis][0];
     const int64_t from_step = walk->byte_strides[axis][1];
-    const int64_t last = walk->outer.dims[axis] - 1;
-    for (int64_t row = 0; row <= last; row++) {
-        char *to = (char *)walk->rows[0].data + row * to_step;
-        const char *from = (const char *)walk->rows[1].data + row * from_step;
-        for (int64_t done = 0; done < bytes; done += COPY_UNIT) {
-            const int64_t start = smaller(done, bytes - COPY_UNIT);
-            memcpy(to + start, from + start, COPY_UNIT);
+    for (; walk->length; walk_next(walk)) {
+        char *to = walk->rows[0].data;
+        const char *from = walk->rows[1].data;
+        for (int64_t row = 0; row < count; row++) {
+            run_copy(to + row * to_step, from + row * from_step, bytes);
         }
     }
-    walk->position[axis] = last;
-    walk->rows[0].data = (char *)walk->rows[0].data + last * to_step;
-    walk->rows[1].data = (char *)walk->rows[1].data + last * from_step;
 }
 
 static void copy_rows(const Tensor *to, const Tensor *from) {
     Walk walk;
     walk_start(&walk, (Tensor[]){*to, *from}, 2);
     const int64_t bytes = walk.length * dtype_size(to->dtype);
-    const bool are_short = bytes >= COPY_UNIT && bytes <= SHORT_ROW_BYTES && walk.outer.rank > 0 &&
-                           !from->swapped && to->dtype == from->dtype && walk.rows[0].stride == 1 &&
-                           walk.rows[1].stride == 1;
+    if (bytes >= COPY_UNIT && bytes <= SHORT_RUN_BYTES && walk.outer.rank > 0 && !from->swapped &&
+        to->dtype == from->dtype && walk.rows[0].stride == 1 && walk.rows[1].stride == 1) {
+        copy_runs(&walk, bytes);
+        return;
+    }
     for (; walk.length; walk_next(&walk)) {
-        if (are_short) {
-            copy_short_rows(&walk, bytes);
-        } else {
-            (from->swapped ? row_convert_swapped : row_convert)(walk.rows[0], walk.rows[1], walk.length);
-        }
+        (from->swapped ? row_convert_swapped : row_convert)(walk.rows[0], walk.rows[1], walk.length);
     }
 }
 

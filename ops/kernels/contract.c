@@ -1,6 +1,7 @@
 #include "ops/kernels/contract.h"
 
 #include "core/integer.h"
+#include "core/runs.h"
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/threads.h"
 
@@ -247,13 +248,10 @@ static Matrix partial_result(const Call *call, const Schedule *schedule, int64_t
 }
 
 static void add_partial_rows(const Call *call, const Schedule *schedule, int64_t row) {
-    float *restrict to = element(&call->results[0], row * schedule->gemm.result.row_stride);
+    float *to = element(&call->results[0], row * schedule->gemm.result.row_stride);
     for (int64_t piece = 1; piece < schedule->pieces; piece++) {
-        const float *restrict from = matrix_from(partial_result(call, schedule, piece), row, 0).data;
-#pragma omp simd simdlen(LINE_FLOATS)
-        for (int64_t column = 0; column < schedule->gemm.columns; column++) {
-            to[column] += from[column];
-        }
+        run_add(to, 1, matrix_from(partial_result(call, schedule, piece), row, 0).data, 1,
+                schedule->gemm.columns);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "ops/kernels/lookup.h"
 
 #include "core/integer.h"
+#include "core/runs.h"
 #include "ops/kernels/cache.h"
 #include "ops/kernels/threads.h"
 #include "ops/primitives/elementwise/elementwise.h"
@@ -27,29 +28,11 @@ typedef struct {
     Reduction reduction;
 } Lines;
 
-/* Adjacent numbers, a cache line at a time. For lines so short, memcpy takes longer to choose its way. */
-static inline void move_adjacent(float *restrict to, const float *restrict from, int64_t count, bool adds) {
-    int64_t done = 0;
-    for (; done + LINE_FLOATS <= count; done += LINE_FLOATS) {
-#pragma omp simd simdlen(LINE_FLOATS)
-        for (int at = 0; at < LINE_FLOATS; at++) {
-            to[done + at] = adds ? to[done + at] + from[done + at] : from[done + at];
-        }
-    }
-    for (; done < count; done++) {
-        to[done] = adds ? to[done] + from[done] : from[done];
-    }
-}
-
-static bool are_adjacent_numbers(const Lines *lines) {
-    return lines->lookup->dense.dtype == DTYPE_F32 && lines->dense_stride == 1 && lines->table_stride == 1;
-}
-
 static void gather_line(const Lines *lines, void *dense, void *table) {
     static const int64_t ZERO = 0;
     const DType dtype = lines->lookup->dense.dtype;
-    if (table && are_adjacent_numbers(lines)) {
-        move_adjacent(dense, table, lines->length, false);
+    if (table && dtype == DTYPE_F32 && lines->dense_stride == 1 && lines->table_stride == 1) {
+        run_copy(dense, table, lines->length * (int64_t)sizeof(float));
     } else if (table && lines->length == 1 && dtype == DTYPE_I64) {
         *(int64_t *)dense = *(const int64_t *)table;
     } else {
@@ -60,12 +43,8 @@ static void gather_line(const Lines *lines, void *dense, void *table) {
 
 static void scatter_line(const Lines *lines, void *dense, void *table) {
     const DType dtype = lines->lookup->dense.dtype;
-    if (are_adjacent_numbers(lines) && lines->reduction == REDUCE_SUM) {
-        move_adjacent(table, dense, lines->length, true);
-    } else if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM) {
-        for (int64_t at = 0; at < lines->length; at++) {
-            ((float *)table)[at * lines->table_stride] += ((const float *)dense)[at * lines->dense_stride];
-        }
+    if (dtype == DTYPE_F32 && lines->reduction == REDUCE_SUM) {
+        run_add(table, lines->table_stride, dense, lines->dense_stride, lines->length);
     } else if (dtype == DTYPE_I64 && lines->length == 1) {
         *(int64_t *)table =
             map_info(reduction_map(lines->reduction))->integer(*(int64_t *)table, *(int64_t *)dense, 0);

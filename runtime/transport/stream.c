@@ -56,7 +56,8 @@ static void combine(Reduction reduction, Row to, Row x, Row y, int64_t length) {
     }
 }
 
-static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int64_t length) {
+static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int64_t length,
+                     bool skips_cache) {
     const bool sends = !rows[TARGET].data;
     const Row to = sends ? slot : rows[TARGET];
     const Row from = sends || !slot.data ? rows[SOURCE] : slot;
@@ -67,7 +68,7 @@ static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int6
         combine(stream->reduction, to, to, from, length);
     } else if (!sends && slot.data && rows[SOURCE].data) {
         combine(stream->reduction, to, rows[SOURCE], slot, length);
-    } else if (stream->skips_cache && to.stride == 1 && from.stride == 1) {
+    } else if (skips_cache && to.stride == 1 && from.stride == 1) {
         copy_past_cache(to.data, from.data, length * dtype_size(from.dtype));
     } else if (to.data != from.data) {
         row_convert(to, from, length);
@@ -75,10 +76,10 @@ static void move_row(const Stream *stream, const Row rows[SIDES], Row slot, int6
 }
 
 /* Returns the rest of the slot. Plain copies have a loop of their own, since short rows are common. */
-static Row move_rows(const Stream *stream, Rows rows, Row slot) {
+static Row move_rows(const Stream *stream, Rows rows, Row slot, bool skips_cache) {
     Row *sides = rows.first;
     const int64_t bytes = rows.length * dtype_size(slot.dtype);
-    const bool copies = !stream->after && !stream->skips_cache &&
+    const bool copies = !stream->after && !skips_cache &&
                         !(slot.data && sides[SOURCE].data && sides[TARGET].data) &&
                         (!sides[SOURCE].data || sides[SOURCE].stride == 1) &&
                         (!sides[TARGET].data || sides[TARGET].stride == 1);
@@ -89,7 +90,7 @@ static Row move_rows(const Stream *stream, Rows rows, Row slot) {
         void *to = sides[TARGET].data ? sides[TARGET].data : slot.data;
         const void *from = sides[SOURCE].data ? sides[SOURCE].data : slot.data;
         if (!copies) {
-            move_row(stream, sides, slot, rows.length);
+            move_row(stream, sides, slot, rows.length, skips_cache);
         } else if (to && from && to != from) {
             memcpy(to, from, bytes);
         }
@@ -98,15 +99,15 @@ static Row move_rows(const Stream *stream, Rows rows, Row slot) {
     return slot;
 }
 
-static void move_chunk(Stream *stream, Row slot, int64_t count) {
+static void move_chunk(Stream *stream, Row slot, int64_t count, bool skips_cache) {
     for (int64_t left = count; left > 0;) {
         const Rows rows = cursor_next(&stream->cursor, left);
-        slot = move_rows(stream, rows, slot);
+        slot = move_rows(stream, rows, slot, skips_cache);
         left -= rows.length * rows.count;
     }
     stream->done += count;
 #if defined(__SSE2__)
-    if (stream->skips_cache) {
+    if (skips_cache) {
         _mm_sfence();
     }
 #endif
@@ -133,12 +134,10 @@ bool stream_advance(Stream *stream) {
     Filling *filling = channel && chunk * size >= LEAST_TIMED_BYTES ? channel_filling(channel) : NULL;
     if (filling) {
         const double start = omp_get_wtime();
-        stream->skips_cache = filling_skips_cache(filling);
-        move_chunk(stream, slot, chunk);
-        stream->skips_cache = false;
+        move_chunk(stream, slot, chunk, filling_skips_cache(filling));
         filling_note(filling, (omp_get_wtime() - start) / (double)(chunk * size));
     } else {
-        move_chunk(stream, slot, chunk);
+        move_chunk(stream, slot, chunk, stream->skips_cache);
     }
     if (channel) {
         channel_pass(channel, chunk * size);

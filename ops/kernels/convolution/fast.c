@@ -1,6 +1,7 @@
 /* Reduces any pass to what the methods take, shares it among threads, and picks the cheapest method. */
 #include "ops/kernels/convolution/fast.h"
 
+#include "core/runs.h"
 #include "ops/kernels/convolution/method.h"
 #include "ops/kernels/threads.h"
 
@@ -25,9 +26,10 @@ static int64_t filters_at_once(const Convolution *problem) {
 }
 
 static Choice choose_method(const Convolution *problem) {
-    Choice best = {method_at(0), INFINITY};
+    const Methods methods = methods_in_use();
+    Choice best = {methods.at[0], INFINITY};
     for (int index = 0; index < METHOD_COUNT; index++) {
-        const Method *method = method_at(index);
+        const Method *method = methods.at[index];
         int64_t runs = method->across_groups ? 1 : loop_extent(problem, LOOP_GROUPS);
         double cycles = method->cycles(problem) * (double)runs;
         if (cycles < best.cycles) {
@@ -135,11 +137,7 @@ static Convolution piece_of(const Convolution *problem, const Sharing *sharing, 
 static void add_term(Tensor sum, Tensor term) {
     Walk walk;
     for (walk_start(&walk, (Tensor[]){sum, term}, 2); walk.length; walk_next(&walk)) {
-        float *to = walk.rows[0].data;
-        const float *from = walk.rows[1].data;
-        for (int64_t index = 0; index < walk.length; index++) {
-            to[index * walk.rows[0].stride] += from[index * walk.rows[1].stride];
-        }
+        run_add(walk.rows[0].data, walk.rows[0].stride, walk.rows[1].data, walk.rows[1].stride, walk.length);
     }
 }
 

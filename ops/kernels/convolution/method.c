@@ -13,11 +13,10 @@ static const int LOOP_AXES[LOOP_COUNT][PART_COUNT] = {
     [LOOP_CHANNELS] = {CHANNEL_AXIS, WEIGHT_CHANNEL_AXIS, ABSENT},
 };
 
-const Method *method_at(int index) {
-    const Method *methods[METHOD_COUNT] = {CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
-                                           CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method),
-                                           CHOOSE_VARIANT(product_method)};
-    return methods[index];
+Methods methods_in_use(void) {
+    return (Methods){{CHOOSE_VARIANT(direct_method), CHOOSE_VARIANT(winograd_method),
+                      CHOOSE_VARIANT(planar_method), CHOOSE_VARIANT(depthwise_method),
+                      CHOOSE_VARIANT(product_method)}};
 }
 
 int64_t loop_extent(const Convolution *problem, ConvolutionLoop loop) {

@@ -30,8 +30,13 @@ DECLARE_VARIANTS(Method, product_method);
 
 enum { METHOD_COUNT = 5 };
 
-/* For the instruction set in use. The first applies to every problem. */
-const Method *method_at(int index);
+/* The first applies to every problem. */
+typedef struct {
+    const Method *at[METHOD_COUNT];
+} Methods;
+
+/* For the instruction set in use. */
+Methods methods_in_use(void);
 
 static inline void *scratch_take(Scratch *scratch, int64_t bytes) {
     int64_t start = scratch->used;
@@ -69,16 +74,6 @@ int64_t list_offsets(int64_t *offsets, const Shape *shape, const int64_t *stride
 
 /* The same for the output's positions. */
 int64_t list_output_offsets(int64_t *offsets, const Convolution *problem);
-
-/* The size of the fewest parts of nearly equal size, none much above `most`. */
-static inline int64_t even_part(int64_t extent, int64_t most) {
-    return ceil_divide(extent, ceil_divide(extent, larger(most, 1)));
-}
-
-/* A stride of an odd number of cache lines, so that rows do not compete for a cache set. */
-static inline int64_t unaliased(int64_t floats) {
-    return (ceil_divide(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
 
 static inline bool channels_adjoin(const Tensor *tensor) {
     return tensor->strides[CHANNEL_AXIS] == 1;

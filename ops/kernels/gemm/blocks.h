@@ -38,16 +38,12 @@ typedef struct {
     float *target;
 } Piece;
 
-/* Of as few equal parts as keep within `limit`, which is a multiple of `multiple`. */
-static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple) {
-    return round_up(extent <= limit ? extent : ceil_divide(extent, ceil_divide(extent, limit)), multiple);
-}
-
 /* Blocks of equal size, within the limits. */
 static inline Blocks blocks_within(const Gemm *gemm, int64_t most_depth, int64_t most_elements, bool across) {
-    const int64_t depth = even_part(gemm->depth, most_depth, LINE_FLOATS);
+    const int64_t depth = round_up(even_part(gemm->depth, most_depth), LINE_FLOATS);
     const int64_t most_columns = most_elements / TILE_COLUMNS / depth * TILE_COLUMNS;
-    return (Blocks){gemm, depth, even_part(gemm->columns, most_columns, TILE_COLUMNS), .across = across};
+    const int64_t columns = round_up(even_part(gemm->columns, most_columns), TILE_COLUMNS);
+    return (Blocks){gemm, depth, columns, .across = across};
 }
 
 /* Packs the first block. `room` holds two. */

@@ -47,11 +47,6 @@ static void run_block(const Blocks *blocks, Matrix packed_left) {
     }
 }
 
-/* An odd number of lines, which spreads the rows over the cache. */
-static int64_t stride_for(int64_t columns) {
-    return round_up(columns, LINE_FLOATS) | LINE_FLOATS;
-}
-
 /* The result's rows are contiguous. */
 static void run_direct(Gemm gemm, float *scratch) {
     if (gemm.addend.data && gemm.addend.column_stride != 1) {
@@ -64,7 +59,7 @@ static void run_direct(Gemm gemm, float *scratch) {
     Blocks blocks = packs_left && gemm.columns > BLOCK_ELEMENTS / BLOCK_DEPTH
                         ? blocks_within(&gemm, WIDE_BLOCK_DEPTH, WIDE_BLOCK_ELEMENTS, across)
                         : blocks_within(&gemm, BLOCK_DEPTH, BLOCK_ELEMENTS, across);
-    const Matrix packed_left = {packs_left ? scratch : NULL, stride_for(blocks.depth), 1};
+    const Matrix packed_left = {packs_left ? scratch : NULL, unaliased(blocks.depth), 1};
     VARIANT(blocks_start)(&blocks, scratch + PACKED_BAND_ROWS * packed_left.row_stride);
     for (; blocks.block.depth; VARIANT(blocks_advance)(&blocks)) {
         run_block(&blocks, packed_left);
@@ -76,10 +71,10 @@ static void run(const Gemm *gemm, void *scratch) {
         run_direct(*gemm, scratch);
         return;
     }
-    const int64_t columns = even_part(gemm->columns, STAGE_COLUMNS, TILE_COLUMNS);
-    const int64_t stride = stride_for(columns);
-    const int64_t rows = even_part(gemm->rows, STAGE_ELEMENTS / stride / PACKED_BAND_ROWS * PACKED_BAND_ROWS,
-                                   PACKED_BAND_ROWS);
+    const int64_t columns = round_up(even_part(gemm->columns, STAGE_COLUMNS), TILE_COLUMNS);
+    const int64_t stride = unaliased(columns);
+    const int64_t most_rows = STAGE_ELEMENTS / stride / PACKED_BAND_ROWS * PACKED_BAND_ROWS;
+    const int64_t rows = round_up(even_part(gemm->rows, most_rows), PACKED_BAND_ROWS);
     for (int64_t column = 0; column < gemm->columns; column += columns) {
         for (int64_t row = 0; row < gemm->rows; row += rows) {
             const Gemm part = {.rows = smaller(gemm->rows - row, rows),

@@ -149,7 +149,7 @@ static void check_methods(const Call *call, const Call *whole, double tolerance)
         return;
     }
     for (int index = 0; index < METHOD_COUNT; index++) {
-        const Method *method = method_at(index);
+        const Method *method = methods_in_use().at[index];
         if (isfinite(method->cycles(&problem)) &&
             (method->across_groups || loop_extent(&problem, LOOP_GROUPS) == 1)) {
             Scratch measured = {0};

@@ -106,7 +106,7 @@ ALWAYS_INLINE void run_tiles(Gemm gemm, int rows, const Strip *strip, const Bala
     static const float ZEROS[TILE_COLUMNS];
     const bool fetches_addend = gemm.addend.data && gemm.addend.data != gemm.result.data;
     Matrix addend = gemm.addend.data ? gemm.addend : (Matrix){(float *)ZEROS, 0, 0};
-    for (int64_t column = 0; column < gemm.columns; column += TILE_COLUMNS, balance++) {
+    for (int64_t column = 0; column + TILE_COLUMNS <= gemm.columns; column += TILE_COLUMNS, balance++) {
         if (fetches_addend) {
             fetch_tile(addend, rows, TILE_VECTORS);
         }
@@ -131,19 +131,18 @@ __attribute__((noinline)) static void run_whole_tiles(const Gemm *gemm, const St
 }
 
 void strip_multiply(const Gemm *gemm, const Strip *strip, const Balance *balances, Fetchers *fetchers) {
-    Gemm whole = *gemm;
-    whole.columns = gemm->columns / TILE_COLUMNS * TILE_COLUMNS;
-    run_whole_tiles(&whole, strip, balances, fetchers);
-    if (whole.columns < gemm->columns) {
+    const int64_t whole = gemm->columns / TILE_COLUMNS * TILE_COLUMNS;
+    run_whole_tiles(gemm, strip, balances, fetchers);
+    if (whole < gemm->columns) {
         float sums[STRIP_ROWS * TILE_COLUMNS];
         const Gemm edge = {.rows = gemm->rows,
                            .columns = TILE_COLUMNS,
                            .depth = gemm->depth,
-                           .right = {gemm->right.data + whole.columns * gemm->depth},
+                           .right = {gemm->right.data + whole * gemm->depth},
                            .result = {sums, TILE_COLUMNS, 1}};
-        run_whole_tiles(&edge, strip, balances + whole.columns / TILE_COLUMNS, fetchers);
+        run_whole_tiles(&edge, strip, balances + whole / TILE_COLUMNS, fetchers);
         VARIANT(gemm_add)
-        (matrix_from(gemm->result, 0, whole.columns), edge.result,
-         addend_from(gemm->addend, 0, whole.columns), gemm->rows, gemm->columns - whole.columns);
+        (matrix_from(gemm->result, 0, whole), edge.result, addend_from(gemm->addend, 0, whole), gemm->rows,
+         gemm->columns - whole);
     }
 }
