@@ -37,10 +37,11 @@ function(weft_add_instruction_set name)
     add_library(weft_${name} OBJECT ${vector_sources} ${${name}_sources})
     target_link_libraries(weft_${name} PRIVATE weft_dependencies)
     target_compile_definitions(weft_${name} PRIVATE INSTRUCTION_SET=${name})
-    target_compile_options(weft_${name} PRIVATE -ffp-contract=fast ${ARGN})
+    # Clang warns of a loop that it leaves rolled, as where a helper is given a count that is no constant.
+    target_compile_options(weft_${name} PRIVATE -ffp-contract=fast $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
     # Instrumenting the kernels takes much of a build's time. They read no files, and one copy shows their faults.
     if(WEFT_FUZZ OR (WEFT_SANITIZE AND WEFT_X86 AND NOT name STREQUAL avx2))
-        target_compile_options(weft_${name} PRIVATE -fno-sanitize=all -g0 $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+        target_compile_options(weft_${name} PRIVATE -fno-sanitize=all -g0)
     endif()
     set(WEFT_OBJECTS ${WEFT_OBJECTS} $<TARGET_OBJECTS:weft_${name}> PARENT_SCOPE)
 endfunction()

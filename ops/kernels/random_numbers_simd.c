@@ -56,13 +56,11 @@ ALWAYS_INLINE void draw_uniform(philox4x32_ctr_t counter, const Keys *keys, floa
     memcpy(&steps, EVEN_NUMBERS, sizeof steps);
     Words even[WORDS] = {steps + counter.v[0], zero + counter.v[1], zero + counter.v[2], zero + counter.v[3]};
     Words odd[WORDS] = {even[0] + 1, even[1], even[2], even[3]};
-#pragma GCC unroll 10
-    for (int round = 0; round < philox4x32_rounds; round++) {
+    UNROLLED for (int round = 0; round < philox4x32_rounds; round++) {
         take_round(even, keys->rounds[round]);
         take_round(odd, keys->rounds[round]);
     }
-#pragma GCC unroll 4
-    for (int word = 0; word < WORDS; word++) {
+    UNROLLED for (int word = 0; word < WORDS; word++) {
         const VectorBits both = (VectorBits)((even[word] & UINT32_MAX) | odd[word] << 32);
         vector_store(numbers + word * COUNTERS,
                      __builtin_convertvector((VectorMask)(both >> 8), Vector) * 0x1p-24F);

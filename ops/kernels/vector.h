@@ -55,6 +55,14 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* For a loop of at most 16 turns, whose count is a constant once its function is inlined. Given a number,
+ * Clang would unroll it before that, and then keep its arrays in memory. */
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t VectorMask __attribute__((vector_size(LANES * sizeof(float)))); /* What a comparison gives. */
 typedef uint32_t VectorBits __attribute__((vector_size(LANES * sizeof(float))));

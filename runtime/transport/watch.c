@@ -159,7 +159,7 @@ bool wait_pause(Transport *transport, Wait *wait) {
         sched_yield();
     }
     double now = omp_get_wtime();
-    wait->waited += wait->mark ? fmin(now - wait->mark, LONGEST_PAUSE) : 0;
+    wait->waited += wait->mark > 0 ? fmin(now - wait->mark, LONGEST_PAUSE) : 0;
     wait->mark = now;
     if (wait->waited > wait->looked + LOOK_INTERVAL && transport->members) {
         wait->looked = wait->waited;

@@ -86,12 +86,13 @@ double cost_of_node(const Cluster *cluster, LayoutPool *pool, const Node *node, 
                       : (double)(cuts->factors[factor] ? cut_longest(cuts->factors[factor]) : about->extent);
     }
     const double touched = fmax(work.flops, 1) * dtype_size(node->results[0]->dtype) *
-                           (work.heavy || !node->rule->flops ? INFINITY : 1);
+                           (work.heavy || node->rule->flops == 0 ? INFINITY : 1);
     int64_t elements[MAX_OPERANDS];
     for (int index = 0; index < node->rule->operand_count; index++) {
         const Value *operand = node->operands[index];
         elements[index] = layout_largest_block(node_cuts_operand(pool, cuts, node, index));
-        if (work.heavy || value_lasts(operand) || operand->node->phase != node->phase || !node->rule->flops) {
+        if (work.heavy || value_lasts(operand) || operand->node->phase != node->phase ||
+            node->rule->flops == 0) {
             work.bytes += fmin((double)elements[index] * dtype_size(operand->dtype), touched);
         }
     }

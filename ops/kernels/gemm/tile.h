@@ -21,8 +21,6 @@ enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_V
 
 enum { TILE_STEPS = 8 }; /* Of the depth, in one round of the innermost loop. */
 
-#define UNROLLED _Pragma("GCC unroll 16")
-
 /* Calls function(arguments..., rows) with `rows`, from 1 to TILE_ROWS, as a constant. */
 #define WITH_CONSTANT_ROWS(rows, function, ...) \
     ((rows) == 6   ? function(__VA_ARGS__, 6)   \

@@ -62,11 +62,9 @@ ALWAYS_INLINE VectorMask lane_numbers(void) {
 }
 
 ALWAYS_INLINE float fold_lanes(Reduction fold, Vector x) {
-#pragma GCC unroll 4
-    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {
         Vector other = x;
-#pragma GCC unroll 16
-        for (int lane = 0; lane < LANES; lane++) {
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
             other[lane] = x[lane ^ distance];
         }
         x = fold_two(fold, x, other);

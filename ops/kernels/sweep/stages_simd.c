@@ -98,8 +98,7 @@ static void run(const BoundStage *first, int64_t start, int64_t end, const Upcom
     const Vector zero = {0};
     for (int64_t at = start * (int64_t)sizeof(float); at < end * (int64_t)sizeof(float); at += CHUNK_BYTES) {
         for (int index = 0; index < upcoming->count; index++) {
-#pragma GCC unroll 8
-            for (int line = 0; line < CHUNK_BYTES; line += LINE_BYTES) {
+            UNROLLED for (int line = 0; line < CHUNK_BYTES; line += LINE_BYTES) {
                 // NOLINTNEXTLINE(performance-no-int-to-ptr)
                 __builtin_prefetch((const void *)(upcoming->addresses[index] + at + line), 0, 2);
             }

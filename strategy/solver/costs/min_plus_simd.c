@@ -36,19 +36,16 @@ static void fold_narrow(int64_t *least, Operands in) {
 ALWAYS_INLINE void fold_strip(int64_t *least, Operands in, int first, int chains) {
     int64_t starts[CHAINS];
     Costs best[CHAINS];
-#pragma GCC unroll 4
-    for (int chain = 0; chain < chains; chain++) {
+    UNROLLED for (int chain = 0; chain < chains; chain++) {
         starts[chain] = smaller(first + chain * WIDTH, in.columns - WIDTH);
         best[chain] = BARRED + (Costs){0};
     }
     for (int64_t row = 0; row < in.rows; row++) {
-#pragma GCC unroll 4
-        for (int chain = 0; chain < chains; chain++) {
+        UNROLLED for (int chain = 0; chain < chains; chain++) {
             best[chain] = lower(best[chain], in.weights[row], in.entries + row * in.columns + starts[chain]);
         }
     }
-#pragma GCC unroll 4
-    for (int chain = 0; chain < chains; chain++) {
+    UNROLLED for (int chain = 0; chain < chains; chain++) {
         memcpy(least + starts[chain], &best[chain], sizeof(Costs));
     }
 }

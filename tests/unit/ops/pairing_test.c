@@ -109,7 +109,7 @@ static void scale_step(Product *product, int step, float factor) {
         product->left[row][step] *= factor;
     }
     for (int column = COLUMNS / 2; column < COLUMNS; column++) {
-        product->right[step][column] = factor ? product->right[step][column] / factor : 0;
+        product->right[step][column] /= factor;
     }
 }
 
