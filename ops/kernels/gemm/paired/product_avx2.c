@@ -58,16 +58,12 @@ static Patch left_patch(const Product *product, const Block *block, Interval row
                    block->depth};
 }
 
-/* What the band that starts at `strip` will read, or past the last, the first for the next block. */
+/* What the band that starts at `strip` will balance, or past the last, the first for the next block. Strips
+ * that are kept lie in one run, which the processor fetches by itself. */
 static Patch wanted_by_band(const Product *product, int64_t strip) {
     const Block *block = strip < product->strips ? &product->blocks.block : &product->blocks.next;
     const Interval band = band_from(product, strip < product->strips ? strip : 0);
-    if (block->column == 0) {
-        return left_patch(product, block, rows_of(product, band));
-    }
-    return (Patch){{(void *)strip_at(product, band.start), 0, 1},
-                   1,
-                   (band.end - band.start) * product->strip_stride / (int64_t)sizeof(float)};
+    return block->column ? (Patch){0} : left_patch(product, block, rows_of(product, band));
 }
 
 static Matrix staged(Scratch *scratch, Patch left) {
