@@ -39,15 +39,7 @@ static float *own_part(const Bench *bench) {
     return (float *)(bench->memory + omp_get_thread_num() * (bench->bytes + GEMM_SCRATCH_BYTES));
 }
 
-/* A product of zeros may take another path than a model's products do. */
-static void fill_factors(const Bench *bench) {
-#pragma omp parallel num_threads(bench->threads)
-    {
-        const Tensor factors = tensor_dense(own_part(bench), DTYPE_F32, SHAPE(2, SIDE, SIDE));
-        tensor_fill(&factors, 1);
-    }
-}
-
+/* Its zeros are never paired (ops/kernels/gemm/paired.h), so it has the rate that all kernels share. */
 static void multiply(void *context) {
     const Bench *bench = context;
 #pragma omp parallel num_threads(bench->threads)
@@ -133,7 +125,6 @@ bool calibrate_cores(Transport *transport, const Placement *placement, Rates *ra
         rates->cache_bandwidth = 1 / seconds_per_byte(&bench, CACHED_BYTES);
         rates->memory_bandwidth = fmin(1 / seconds_per_byte(&bench, bench.bytes), rates->cache_bandwidth);
         rates->cache_bytes = find_cache_bytes(&bench, rates);
-        fill_factors(&bench);
         const double product = time_trial(transport, multiply, &bench, 2 * TRIAL_SECONDS);
         const double packing = 3.0 * SIDE * SIDE * sizeof(float) / rates->cache_bandwidth;
         rates->flops = 2.0 * SIDE * SIDE * SIDE / fmax(product - packing, product / 2);
