@@ -109,27 +109,31 @@ TEST(gemm, products_of_many_blocks_are_exact) {
 }
 
 #if defined(__x86_64__)
-/* Each extent is from half of this to all of it. */
-static void check_paired_products(int count, int64_t rows, int64_t depth, int64_t columns) {
-    void *scratch = dirty_scratch();
-    Dice dice = {(uint64_t)rows};
-    while (count > 0 && instruction_set() >= INSTRUCTIONS_AVX2) {
-        const int64_t some_rows = dice_between(&dice, rows / 2, rows);
-        const int64_t some_depth = dice_between(&dice, depth / 2, depth) & (count % 3 ? ~0 : ~15);
-        const Gemm gemm =
-            random_product(&dice, some_rows, some_depth, dice_between(&dice, columns / 2, columns));
-        if (isfinite(paired_gemm.cycles(&gemm))) {
-            check_product(gemm, paired_gemm.run, scratch);
-            count--;
-        }
-    }
+/* Draws layouts until the kernel takes one. */
+static void check_paired(Dice *dice, int64_t rows, int64_t depth, int64_t columns, void *scratch) {
+    Gemm gemm;
+    do {
+        gemm = random_product(dice, rows, depth, columns);
+    } while (isinf(paired_gemm.cycles(&gemm)));
+    check_product(gemm, paired_gemm.run, scratch);
 }
 
 TEST(gemm, paired_products_are_exact) {
-    check_paired_products(100, 20, 128, 20);
-    check_paired_products(20, 90, 200, 70);
-    check_paired_products(6, 50, 1300, 200);
-    check_paired_products(3, 24, 128, 1400);
-    check_paired_products(2, 2000, 512, 160); /* More strips than the scratch holds. */
+    if (instruction_set() < INSTRUCTIONS_AVX2) {
+        return;
+    }
+    void *scratch = dirty_scratch();
+    Dice dice = {1};
+    for (int trial = 0; trial < 120; trial++) {
+        const int64_t rows = dice_between(&dice, 12, 60);
+        const int64_t depth = trial % 3 ? dice_between(&dice, 64, 150) : 16 * dice_between(&dice, 4, 9);
+        check_paired(&dice, rows, depth, dice_between(&dice, 1, 50), scratch);
+    }
+    for (int trial = 0; trial < 3; trial++) {
+        check_paired(&dice, 47, 1100, 170, scratch);        /* Blocks beside and below each other. */
+        check_paired(&dice, 12, 64, 1300, scratch);         /* The most panels in a block. */
+        check_paired(&dice, 13, 40 * 512 + 1, 17, scratch); /* The last block has one step. */
+    }
+    check_paired(&dice, 1601, 512, 81, scratch); /* More strips than the scratch holds. */
 }
 #endif
