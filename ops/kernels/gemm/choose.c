@@ -1,13 +1,9 @@
-/* Chooses how a product runs: in plain loops, in OpenBLAS, or packed or paired, as it stands or transposed.
- */
+/* Chooses how a product runs: in plain loops, paired, in OpenBLAS or packed. */
 #include "ops/kernels/gemm.h"
 
 #include "core/integer.h"
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/gemm/paired.h"
-
-#include <math.h>
-#include <stddef.h>
 
 enum {
     TINY_WORK = 128, /* Fewer multiplications than it costs to set anything else up. */
@@ -31,43 +27,44 @@ static void multiply_plainly(const Gemm *gemm) {
     }
 }
 
-/* NULL where it would be no faster than the packed one. */
-static const PackedGemm *paired_kernel(void) {
-#if defined(__x86_64__)
-    if (instruction_set() == INSTRUCTIONS_AVX2 && has_spare_adders()) {
-        return &paired_gemm;
-    }
-#endif
-    return NULL;
-}
-
 static bool suits_blas(const Gemm *gemm) {
     int64_t side = smaller(gemm->rows, gemm->columns);
     int64_t enough = instruction_set() == INSTRUCTIONS_BASELINE ? BASELINE_BLAS_EXTENT : BLAS_EXTENT;
-    return (side == 1 || (smaller(side, gemm->depth) >= enough && !paired_kernel())) && blas_accepts(gemm);
+    return (side == 1 || smaller(side, gemm->depth) >= enough) && blas_accepts(gemm);
 }
 
-static void run_fastest_packed(const Gemm *gemm, void *scratch) {
-    const PackedGemm *kernels[] = {CHOOSE_VARIANT(packed_gemm), paired_kernel()};
-    const Gemm ways[] = {*gemm, gemm_transposed(gemm)};
-    double least = INFINITY;
-    int best = 0;
-    for (int choice = 0; choice < 4 && kernels[choice / 2]; choice++) {
-        const double cycles = kernels[choice / 2]->cycles(&ways[choice % 2]);
-        if (cycles < least) {
-            least = cycles;
-            best = choice;
-        }
-    }
-    kernels[best / 2]->run(&ways[best % 2], scratch);
+/* A product as it stands, or transposed. */
+typedef struct {
+    Gemm gemm;
+    double cycles;
+} Way;
+
+static Way faster_way(const PackedGemm *kernel, const Gemm *gemm) {
+    const Gemm transposed = gemm_transposed(gemm);
+    const double own = kernel->cycles(gemm);
+    const double other = kernel->cycles(&transposed);
+    return other < own ? (Way){transposed, other} : (Way){*gemm, own};
 }
 
 void gemm_run(const Gemm *gemm, void *scratch) {
     if ((double)gemm->rows * (double)gemm->columns * (double)gemm->depth <= TINY_WORK) {
         multiply_plainly(gemm);
-    } else if (suits_blas(gemm)) {
+        return;
+    }
+    const PackedGemm *packed = CHOOSE_VARIANT(packed_gemm);
+    const Way way = faster_way(packed, gemm);
+#if defined(__x86_64__)
+    if (instruction_set() == INSTRUCTIONS_AVX2 && has_spare_adders()) {
+        const Way paired = faster_way(&paired_gemm, gemm);
+        if (paired.cycles < way.cycles && seems_to_pair(&paired.gemm, scratch)) {
+            paired_gemm.run(&paired.gemm, scratch);
+            return;
+        }
+    }
+#endif
+    if (suits_blas(gemm)) {
         blas_run(gemm, DTYPE_F32);
     } else {
-        run_fastest_packed(gemm, scratch);
+        packed->run(&way.gemm, scratch);
     }
 }

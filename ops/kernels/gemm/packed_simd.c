@@ -1,5 +1,4 @@
-/* Each strip of TILE_ROWS rows of the left matrix stays in L1 while it passes over a block of the right one.
- */
+/* Each strip of TILE_ROWS rows of the left matrix stays in L1 while it passes over a block. */
 #include "ops/kernels/gemm/packed.h"
 
 #include "ops/kernels/gemm/band.h"

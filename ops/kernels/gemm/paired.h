@@ -10,7 +10,7 @@
  *
  * Rounding errors grow with the corrections. So rows and columns are scaled alike first, and a tile is paired
  * only where that provably keeps its errors near the plain sum's; balance.h has the proof. Other tiles are
- * summed plainly. No row or column ever enters another's result. */
+ * summed plainly. No row's or column's values enter another's result. */
 #ifndef WEFT_OPS_KERNELS_GEMM_PAIRED_H
 #define WEFT_OPS_KERNELS_GEMM_PAIRED_H
 
@@ -18,5 +18,8 @@
 
 /* It takes infinitely many cycles for a product that it cannot run. */
 extern const PackedGemm paired_gemm;
+
+/* Tries one tile of a product that it can run. Where few are paired, the scaling is only a cost. */
+bool seems_to_pair(const Gemm *gemm, void *memory);
 
 #endif

@@ -34,7 +34,8 @@ static Product *dense_product(Dice *dice) {
     return instruction_set() >= INSTRUCTIONS_AVX2 ? product : NULL;
 }
 
-static void multiply(Product *product) {
+/* Says whether the product seemed to pair. */
+static bool multiply(Product *product) {
     void *scratch = zero_tensor(DTYPE_U8, SHAPE(GEMM_SCRATCH_BYTES)).data;
     Gemm gemm = {.rows = ROWS,
                  .columns = COLUMNS,
@@ -45,6 +46,7 @@ static void multiply(Product *product) {
     paired_gemm.run(&gemm, scratch);
     gemm.result.data = (float *)product->plain;
     packed_gemm_avx2.run(&gemm, scratch);
+    return seems_to_pair(&gemm, scratch);
 }
 
 /* In units of 2^-24 times the sum of the terms' magnitudes. */
@@ -102,8 +104,7 @@ TEST(pairing, usual_data_is_paired_and_about_as_accurate) {
     }
 }
 
-/* As with features in unlike units, whose weights make up for that. The first panel and the middle rows stay
- * as they are, so that the product as a whole seems to pair. */
+/* As with features in unlike units, whose weights make up for that. Some lines stay as they are. */
 static void scale_step(Product *product, int step, float factor) {
     for (int row = 0; row < ROWS / 3; row++) {
         product->left[row][step] *= factor;
@@ -144,6 +145,21 @@ TEST(pairing, sparse_lines_give_exact_zeros_and_copies) {
     CHECK(product->paired[12][20] == 0);
     for (int column = 0; column < COLUMNS; column++) {
         CHECK(product->paired[0][column] == 0 && product->paired[7][column] == product->right[100][column]);
+    }
+}
+
+TEST(pairing, only_a_sparse_matrix_times_another_is_left_out) {
+    Dice dice = {6};
+    Product *product = dense_product(&dice);
+    if (product) {
+        for (int index = 0; index < ROWS * DEPTH; index++) {
+            product->left[index / DEPTH][index % DEPTH] = element_of(RECTIFIED, &dice, 0);
+        }
+        CHECK(multiply(product));
+        for (int index = 0; index < DEPTH * COLUMNS; index++) {
+            product->right[index / COLUMNS][index % COLUMNS] = element_of(RECTIFIED, &dice, 0);
+        }
+        CHECK(!multiply(product));
     }
 }
 

@@ -2,8 +2,8 @@
  * terms can be paired.
  *
  * A line's size is the root of the mean of |a1 a2| over its pairs. The line is divided by the nearest power
- * of two, which is exact. Its cover is the sum of x = min(1, 2 |a| / size) over its k elements. Since x y >=
- * x + y - 1 for x and y between 0 and 1, a row and a column of sizes A and B have
+ * of two, which is exact. Its cover is the sum of x = min(1, 2 |a| / size) over its k elements. Any x and y
+ * between 0 and 1 have x y >= x + y - 1. So a row and a column whose sizes, once scaled, are A and B have
  *
  *     sum |a b| >= A B (cover of the row + cover of the column - k) / 4.
  *

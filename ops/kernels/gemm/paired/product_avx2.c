@@ -126,8 +126,9 @@ static int64_t count_parts(const Gemm *gemm) {
     return product.strip_stride ? ceil_divide(product.strips, room / product.strip_stride) : 1;
 }
 
-/* Tries one tile, away from the first rows, which are often unlike the rest. */
-static bool seems_to_pair(const Gemm *gemm, Scratch *scratch) {
+/* Its tile lies away from the first rows, which are often unlike the rest. */
+bool seems_to_pair(const Gemm *gemm, void *memory) {
+    Scratch *scratch = memory;
     const Patch left = {matrix_from(gemm->left, gemm->rows / 2, 0), STRIP_ROWS - 1,
                         smaller(gemm->depth, TRIAL_DEPTH)};
     const int64_t columns = smaller(gemm->columns, TILE_COLUMNS);
@@ -139,10 +140,6 @@ static bool seems_to_pair(const Gemm *gemm, Scratch *scratch) {
 }
 
 static void run(const Gemm *gemm, void *scratch) {
-    if (!seems_to_pair(gemm, scratch)) {
-        VARIANT(packed_gemm).run(gemm, scratch); /* Balancing would be for nothing. */
-        return;
-    }
     const int64_t parts = count_parts(gemm);
     for (int64_t part = 0; part < parts; part++) {
         const int64_t row = block_start(gemm->rows, parts, part);
