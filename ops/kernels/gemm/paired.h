@@ -1,8 +1,8 @@
 /* A matrix product with a quarter fewer multiplications, for AVX2 on processors with spare adders.
  *
- * Two terms of a row a times a column b take one multiplication, and two additions that run beside it:
+ * By Winograd's identity, two terms of a row a times a column b take one multiplication and two additions:
  *
- *     a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2        (Winograd, 1968)
+ *     a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2
  *
  * The corrections a1 a2 and b1 b2 are summed once for a whole row or column. Half of all terms are paired so,
  * which leaves the processor time to issue the additions. Every other pair has its signs turned, so that the

@@ -161,12 +161,12 @@ static double cycles(const Gemm *gemm) {
         (gemm->addend.data && gemm->addend.column_stride != 1)) {
         return INFINITY;
     }
-    const int64_t columns = round_up(gemm->columns, TILE_COLUMNS);
+    const int64_t panels = ceil_divide(gemm->columns, TILE_COLUMNS);
     const int64_t steps = gemm->depth + ceil_divide(gemm->depth, MOST_DEPTH) * TURN_STEPS;
     const int64_t left = gemm->rows * gemm->depth;
-    const int64_t right = gemm->depth * columns * count_parts(gemm);
+    const int64_t right = gemm->depth * panels * TILE_COLUMNS * count_parts(gemm);
     const bool stages = gemm->left.column_stride != 1 || gemm->depth % ROUND_STEPS;
-    return (double)(gemm->rows * columns / TILE_COLUMNS) * (double)steps * STEP_CYCLES +
+    return (double)(gemm->rows * panels) * (double)steps * STEP_CYCLES +
            (double)(left + right) * BALANCE_CYCLES + gemm_copy_cycles(gemm->right, right) +
            (stages ? gemm_copy_cycles(gemm->left, left) : 0);
 }
