@@ -7,7 +7,6 @@
 #include "ops/primitives/elementwise/elementwise.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     BATCH = 256,

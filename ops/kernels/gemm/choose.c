@@ -27,10 +27,10 @@ static void multiply_plainly(const Gemm *gemm) {
     }
 }
 
-static bool suits_blas(const Gemm *gemm) {
+static bool is_large_for_blas(const Gemm *gemm) {
     int64_t side = smaller(gemm->rows, gemm->columns);
     int64_t enough = instruction_set() == INSTRUCTIONS_BASELINE ? BASELINE_BLAS_EXTENT : BLAS_EXTENT;
-    return (side == 1 || smaller(side, gemm->depth) >= enough) && blas_accepts(gemm);
+    return smaller(side, gemm->depth) >= enough && blas_accepts(gemm);
 }
 
 /* A product as it stands, or transposed. */
@@ -51,6 +51,10 @@ void gemm_run(const Gemm *gemm, void *scratch) {
         multiply_plainly(gemm);
         return;
     }
+    if (smaller(gemm->rows, gemm->columns) == 1 && blas_accepts(gemm)) {
+        blas_run(gemm, DTYPE_F32);
+        return;
+    }
     const PackedGemm *packed = CHOOSE_VARIANT(packed_gemm);
     const Way way = faster_way(packed, gemm);
 #if defined(__x86_64__)
@@ -62,7 +66,7 @@ void gemm_run(const Gemm *gemm, void *scratch) {
         }
     }
 #endif
-    if (suits_blas(gemm)) {
+    if (is_large_for_blas(gemm)) {
         blas_run(gemm, DTYPE_F32);
     } else {
         packed->run(&way.gemm, scratch);
